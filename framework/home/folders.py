@@ -20,7 +20,7 @@ from framework.system.locks import lock, try_lock
 from framework.system.machine import machine_id
 
 CACHE_SETTING = "MAPREDUCE_CACHE_DIR"
-CACHE_LAYOUT = 5  # It changes with the layout of blocks, frames and kept runs.
+CACHE_LAYOUT = 6  # It changes with the layout of blocks, frames and kept runs.
 _CACHE = f"cache-{CACHE_LAYOUT}"
 _FOLDER_NAMES = {"member": "keeper"}  # Existing homes have their journals under this name.
 

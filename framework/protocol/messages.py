@@ -11,7 +11,7 @@ from framework.protocol.orders import Order, Progress, Report
 from framework.release import RELEASE
 from framework.views import ClusterView, Update
 
-PROTOCOL = 7
+PROTOCOL = 8
 # Pickled code runs only on the Python that made it.
 VERSION = f"mapreduce {RELEASE} (protocol {PROTOCOL}) on Python {sys.version_info[0]}.{sys.version_info[1]}"
 MAX_MESSAGE_BYTES = MAX_PLAN_BYTES + (16 << 20)
@@ -170,6 +170,7 @@ class Fetch(Struct, frozen=True, tag=True):
     first_block: int
     stop_block: int  # the first that is not wanted
     offset: int = 0  # how many of the first attempt's bytes have come already
+    link_bytes_per_s: float | None = None  # as the asker has measured it; None forbids compression
 
 
 class BlockEntry(Struct, frozen=True, array_like=True):
@@ -192,6 +193,13 @@ class Fetched(Struct, frozen=True, tag=True):
 
     pieces: tuple[BlockChunk, ...]  # for the first attempts asked for; the last may be partial
     missing: tuple[str, ...] = ()
+
+
+class Compressed(Struct, frozen=True, tag=True):
+    """Answers a Fetch in place of a Fetched, where that is quicker."""
+
+    data: bytes  # the Fetched, as msgpack in zstd
+    seconds: float  # how long the worker took over that, which is no fault of the link
 
 
 class Offer(Struct, frozen=True, tag=True):
@@ -219,7 +227,7 @@ Body = (
     | (Join | Heartbeat | Rejoin | Roster | Replicate | Stored | Drain | CheckInNow | Leave | Stop)
     | (Order | Report)
     | (Request | Reply)
-    | (Fetch | Fetched | Offer | ServiceRequest | ServiceReply)
+    | (Fetch | Fetched | Compressed | Offer | ServiceRequest | ServiceReply)
 )
 
 

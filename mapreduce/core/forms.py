@@ -22,7 +22,6 @@ MAX_DECIMAL_EXPONENT = 100_000  # There is a limit because a form holds all the 
 
 _INSTEAD: dict[type, str] = {list: "a tuple", set: "a frozenset", dict: "a tuple of its items"}
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _NETWORKS = ipaddress.IPv4Network, ipaddress.IPv6Network
 _ADDRESSES = ipaddress.IPv4Address, ipaddress.IPv6Address  # An interface is one too.
@@ -54,9 +53,6 @@ Parts = tuple[Kind, Any]
 def decompose(key: Any) -> Parts:
     """Return the key's kind and its parts, or raise BadKey."""
     kind: Any = type(key)
-    # A datetime with no zone is common, so it has a shortcut to what `_of_time` would give.
-    if kind is datetime.datetime and key.tzinfo is None:
-        return Kind.DATETIME, (False, (key - _NAIVE_EPOCH) // _MICROSECOND, 0)
     if is_plain(key, tuple):
         return Kind.TUPLE, key
     if kind.__module__ == "numpy" and isinstance(key, sys.modules["numpy"].generic):

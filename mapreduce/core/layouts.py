@@ -5,10 +5,12 @@ For one object at a time, that is several times quicker than pickle.
 
 import copyreg
 import datetime
+import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -24,6 +26,9 @@ TIMES = frozenset(_TIMES)  # Their objects need no copy on their way to a fused 
 FROZEN: set[type] = {*_TIMES, Decimal, complex}  # Their objects need no copy on their way to a writer.
 # A recipe's first byte is an index into _REDUCED, or one of these.
 _ARRAY, _SCALAR, _NAMED_TUPLE, _ATTRIBUTES, _SLOTS = range(len(_REDUCED), len(_REDUCED) + 5)
+_AT_OFFSET, _IN_REGION = _SLOTS + 1, _SLOTS + 2  # a datetime with a `timezone`, and one with a `ZoneInfo`
+_OFFSET = struct.Struct("<i?")  # the seconds of a `timezone`, and whether its name follows
+_MEMO_ZONES = 1024  # This is more than the world has.
 # With any of these methods, a class has a say in how its objects are pickled.
 _HOOKS = {"__new__", "__getattribute__", "__getattr__", "__getstate__", "__setstate__"}
 _HOOKS |= {"__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__"}
@@ -90,11 +95,51 @@ def _instance_layout(kind: Any, sample: Any) -> Layout | None:
     return Layout(bytes([_ATTRIBUTES]) + pickling.dumps((kind, names)), split)
 
 
+@lru_cache(_MEMO_ZONES, typed=True)
+def offset_recipe(offset: datetime.timedelta, name: str | None = None) -> bytes | None:
+    """Return the recipe for datetimes in the `timezone` of these arguments, or None if it needs pickle."""
+    if type(offset) is not datetime.timedelta or offset.microseconds:
+        return None
+    if name is not None and type(name) is not str:
+        return None
+    fixed = _OFFSET.pack(int(offset.total_seconds()), name is not None)
+    return bytes([_AT_OFFSET]) + fixed + (name or "").encode(errors="surrogatepass")
+
+
+@lru_cache(_MEMO_ZONES)
+def region_recipe(zone: Any) -> bytes | None:
+    """Return the recipe for datetimes in a `ZoneInfo`, or None unless it was made as `ZoneInfo(key)`."""
+    try:
+        key, is_from_cache = zone.__reduce__()[1]
+    except Exception:  # It was read from a file, and pickle will say so.
+        return None
+    if not is_from_cache or type(key) is not str:
+        return None
+    return bytes([_IN_REGION]) + key.encode(errors="surrogatepass")
+
+
+def _zone_of(recipe: bytes) -> datetime.tzinfo:
+    """Return the zone that `offset_recipe` or `region_recipe` has described."""
+    if recipe[0] == _IN_REGION:
+        from zoneinfo import ZoneInfo
+
+        return ZoneInfo(recipe[1:].decode(errors="surrogatepass"))
+    seconds, has_name = _OFFSET.unpack_from(recipe, 1)
+    offset = datetime.timedelta(seconds=seconds)
+    if has_name:
+        return datetime.timezone(offset, recipe[1 + _OFFSET.size :].decode(errors="surrogatepass"))
+    return datetime.timezone(offset)
+
+
 def builder_of(recipe: bytes) -> Callable[[State], Any]:
     """Return the function that builds an object of this recipe from its parts."""
     how, new = recipe[0], object.__new__
     if how < len(_REDUCED):
         return lambda state: _REDUCED[how](*state)
+    if how in (_AT_OFFSET, _IN_REGION):
+        zone = _zone_of(recipe)
+        from_state: Any = datetime.datetime  # Its declared arguments leave out those that pickle uses.
+        return lambda state: from_state(state[0], zone)
     if how in (_ARRAY, _SCALAR):
         from numpy import frombuffer, ndarray
 

@@ -12,22 +12,30 @@ from mapreduce.core.inline.buffers cimport (
     take_byte, word_at,
 )
 from mapreduce.core.inline.keys cimport (
-    KEY_BYTES, KEY_DATE, KEY_END, KEY_INFINITY, KEY_MINUS_INFINITY, KEY_MORE, KEY_NAN, KEY_NONE, KEY_SET,
-    KEY_STR, KEY_TUPLE, KEY_ZERO, partition_by_hash, put_small_integer, put_string,
+    KEY_BYTES, KEY_DATE, KEY_DATETIME, KEY_END, KEY_INFINITY, KEY_MINUS_INFINITY, KEY_MORE, KEY_NAN, KEY_NONE,
+    KEY_SET, KEY_STR, KEY_TUPLE, KEY_ZERO, partition_by_hash, put_small_integer, put_string,
 )
 from mapreduce.core.inline.python cimport PyLong_AsLongLongAndOverflow, PyUnicode_IS_ASCII
 from mapreduce.core.inline.strings cimport ascii_span, text_of, utf8_of
+from mapreduce.core.inline.times cimport clock_microseconds, offset_microseconds, time_zone_of
 from mapreduce.core.native cimport Buffer, DamagedFrame, Span
+from mapreduce.core.native cimport is_zone_info  # in values.pxi
 
-from datetime import date
+from datetime import date, datetime, timezone
+from decimal import Decimal
 
 from mapreduce.core import forms
 from mapreduce.core.errors import BadKey
 
 
+cdef extern from *:
+    ctypedef unsigned long long DoubleWord "unsigned __int128"
+
+
 cdef enum:
     LONG_INTEGER = 9  # An integer of this many bytes or more has its length after its tag.
     MAX_KEY_DEPTH = 100
+    SHORT_DECIMAL_DIGITS = 18  # So many always fit in a signed 64-bit integer.
 
 
 cdef inline int put_key(Buffer* out, key) except -1:
@@ -80,6 +88,10 @@ cdef int put_unusual(Buffer* out, key, int depth) except -1:
         return put_small_integer(out, key is True)
     if type(key) is date:
         return put_parts(out, KEY_DATE, (key.toordinal(),), depth)
+    if type(key) is datetime:
+        return put_datetime(out, key, depth)
+    if type(key) is Decimal and put_short_decimal(out, key):
+        return 0
     kind, content = forms.decompose(key)
     if kind is forms.Kind.SAME:
         return put_part(out, content, depth)
@@ -88,6 +100,50 @@ cdef int put_unusual(Buffer* out, key, int depth) except -1:
     if kind == KEY_SET:
         return put_members(out, content, depth)
     return put_parts(out, kind, tuple(content), depth)
+
+
+cdef int put_datetime(Buffer* out, moment, int depth) except -1:
+    """Write a datetime's form, with the parts that `forms.decompose` gives for one of a subclass."""
+    check_key_depth(depth)
+    cdef int64_t microseconds = clock_microseconds(moment)
+    zone = time_zone_of(moment)
+    if zone is None:
+        offset = None
+    elif type(zone) is timezone or is_zone_info(zone):
+        offset = zone.utcoffset(moment)  # This is quicker, but only the datetime would check the answer.
+    else:
+        offset = moment.utcoffset()
+    if offset is not None:
+        microseconds -= offset_microseconds(offset)
+    put_byte(out, KEY_DATETIME)
+    put_small_integer(out, offset is not None)
+    put_small_integer(out, microseconds)
+    put_small_integer(out, 0)  # the nanoseconds
+    return put_byte(out, KEY_END)
+
+
+cdef int put_short_decimal(Buffer* out, number) except -1:
+    """Write a Decimal's form if its text is only a few digits, a sign and a point. Return whether it is."""
+    cdef int64_t numerator = 0, denominator = 1
+    cdef int character, digits = 0, sign = 1
+    cdef bint is_past_point = False
+    text = str(number)
+    cdef Span rest = ascii_span(text)
+    while rest.size:
+        character = take_byte(&rest)
+        if character == ord("-"):
+            sign = -1
+        elif character == ord("."):
+            is_past_point = True
+        elif ord("0") <= character <= ord("9") and digits < SHORT_DECIMAL_DIGITS:
+            digits += 1
+            numerator = 10 * numerator + (character - ord("0"))
+            if is_past_point:
+                denominator *= 10
+        else:
+            return False
+    put_small_ratio(out, sign * numerator, denominator)
+    return True
 
 
 cdef int put_members(Buffer* out, members, int depth) except -1:
@@ -183,6 +239,38 @@ cdef int put_ratio(Buffer* out, numerator, denominator) except -1:
         if numerator:
             term, rest = divmod(denominator, numerator)
             put_integer(out, term)
+        else:
+            put_byte(out, KEY_INFINITY)
+            rest = 0
+        if descending:
+            invert_from(out, start)
+        numerator, denominator, descending = rest, numerator, not descending
+    return 0
+
+
+cdef int put_small_ratio(Buffer* out, int64_t numerator, int64_t denominator) except -1:
+    """Do as `put_ratio` does, without Python's integers."""
+    cdef size_t start
+    cdef bint descending = True
+    cdef int64_t whole = numerator // denominator, rest = numerator % denominator
+    if rest < 0:  # C's division rounds towards zero.
+        whole, rest = whole - 1, rest + denominator
+    put_small_integer(out, whole)
+    if not rest:
+        return 0
+    cdef DoubleWord shifted = <DoubleWord>rest << 64
+    cdef uint64_t places = shifted // <DoubleWord>denominator
+    put_byte(out, KEY_MORE)
+    put_big_endian(out, places, 8)
+    numerator = shifted - <DoubleWord>places * <DoubleWord>denominator
+    if not numerator:
+        return 0
+    put_byte(out, KEY_MORE)
+    while denominator:
+        start = out.size
+        if numerator:
+            put_small_integer(out, denominator // numerator)
+            rest = denominator % numerator
         else:
             put_byte(out, KEY_INFINITY)
             rest = 0

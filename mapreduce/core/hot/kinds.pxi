@@ -7,14 +7,14 @@ from libc.stdint cimport uint64_t, uint8_t
 
 from mapreduce.core.inline.buffers cimport equal, find_byte, take, take_byte, take_if, word_at
 from mapreduce.core.inline.keys cimport (
-    KEY_BYTES, KEY_INFINITY, KEY_MINUS_INFINITY, KEY_MORE, KEY_NAN, KEY_NONE, KEY_STR, KEY_TUPLE, KEY_ZERO,
+    KEY_BYTES, KEY_DATETIME, KEY_INFINITY, KEY_MINUS_INFINITY, KEY_MORE, KEY_NAN, KEY_NONE, KEY_STR,
+    KEY_TUPLE, KEY_ZERO,
 )
 from mapreduce.core.native cimport Span
 from mapreduce.core.native cimport LONG_INTEGER, take_big_endian  # in keys.pxi
 
 
-cdef enum:  # the tags of `forms.Kind` after which a form's first parts name the key's exact type
-    KEY_DATETIME = 0x43
+cdef enum:  # more tags of `forms.Kind` after which a form's first parts name the key's exact type
     KEY_TIME = 0x44
     KEY_ENUM = 0x47
     KEY_DATACLASS = 0x49

@@ -17,11 +17,16 @@ from mapreduce.core.inline.python cimport (
     PyUnicode_GET_LENGTH, PyUnicode_IS_ASCII, PyUnicode_KIND, Py_INCREF, Py_REFCNT,
 )
 from mapreduce.core.inline.strings cimport ascii_span, text_of, utf8_of
+from mapreduce.core.inline.times cimport CLOCK_STATE_BYTES, put_clock_state, time_zone_of
 from mapreduce.core.inline.values cimport (
     VALUE_BYTES, VALUE_DICT, VALUE_FALSE, VALUE_FLOAT, VALUE_INT, VALUE_LIST, VALUE_NONE, VALUE_OBJECT,
     VALUE_PICKLE, VALUE_SMALL_INT, VALUE_STR, VALUE_TRUE, VALUE_TUPLE, put_int_value, take_count, take_zigzag,
 )
 from mapreduce.core.native cimport Buffer, DamagedFrame, Span
+
+from datetime import datetime, timezone
+from decimal import Decimal
+from sys import modules
 
 from mapreduce.core import layouts, pickling
 
@@ -31,9 +36,11 @@ cdef enum:
     LONG_TEXT = 256  # A longer string that a value holds twice is stored once, by pickle.
     OBJECT_BYTES = 64  # about what Python takes for a small object and the pointer to it
     NAME_SLOTS = 256  # how many recent keys of dicts a decoder remembers
+    MAX_BUILDERS = 4096  # Each zone has a recipe of its own, so the data decides how many there are.
 
 
 cdef object UNKNOWN = object()  # None would not do, since that is the layout of a type that has none.
+cdef tuple last_zoned = (None, None)  # a zone and its recipe, since most data has only one
 
 
 @cython.final
@@ -104,6 +111,9 @@ cdef class Encoder:
             if depth and Py_REFCNT(value) > 2:
                 self.may_revisit = True
             return self.put_tuple(out, value, depth)
+        elif type(value) is datetime or type(value) is Decimal:
+            # These are small and cannot change, so one that comes twice is written twice.
+            return self.put_object(out, value, depth)
         elif self.is_repeated(value, depth):
             return 0
         elif type(value) is list:
@@ -155,12 +165,71 @@ cdef class Encoder:
         if layout is None:
             return 0
         recipe, split = layout
+        if type(value) is datetime:
+            return put_datetime_value(out, value, recipe)
+        if type(value) is Decimal:
+            return put_decimal_value(out, value, recipe)
         state = split(value)
         if state is None:  # This object does not fit its type's layout.
             return 0
         put_byte(out, VALUE_OBJECT)
         put_sized(out, span_of(<bytes?>recipe))
         return self.put_tuple(out, <tuple?>state, depth)
+
+
+cdef int put_datetime_value(Buffer* out, moment, bytes naive_recipe) except -1:
+    """Write a datetime as an object whose recipe has its zone. Return 0 if the zone needs pickle."""
+    zone = time_zone_of(moment)
+    cdef bytes recipe = naive_recipe if zone is None else recipe_for_zone(zone)
+    if recipe is None:
+        return 0
+    begin_object_of_one_part(out, recipe)
+    put_byte(out, VALUE_BYTES)
+    put_varint(out, CLOCK_STATE_BYTES)
+    put_clock_state(out, moment)
+    return 1
+
+
+cdef bytes recipe_for_zone(zone):
+    """Return the recipe for datetimes in this zone, or None if it has none."""
+    global last_zoned
+    known_zone, recipe = last_zoned
+    if zone is known_zone:
+        return recipe
+    if type(zone) is timezone:
+        # The zone itself cannot be the memo's key, since its `==` ignores its name.
+        recipe = layouts.offset_recipe(*zone.__getinitargs__())
+    elif is_zone_info(zone):
+        recipe = layouts.region_recipe(zone)
+    else:
+        return None
+    last_zoned = zone, recipe
+    return recipe
+
+
+cdef inline bint is_zone_info(zone) except -1:
+    """Return whether the zone's type is `ZoneInfo`, without importing that."""
+    module = (<dict>modules).get("zoneinfo")
+    return module is not None and type(zone) is getattr(module, "ZoneInfo", None)
+
+
+cdef int put_decimal_value(Buffer* out, number, bytes recipe) except -1:
+    """Write a Decimal as an object made from its text. Return 0 if it is long, as pickle stores it once."""
+    text = str(number)
+    if PyUnicode_GET_LENGTH(text) > LONG_TEXT:
+        return 0
+    begin_object_of_one_part(out, recipe)
+    put_byte(out, VALUE_STR)
+    put_sized(out, ascii_span(text))
+    return 1
+
+
+cdef inline int begin_object_of_one_part(Buffer* out, bytes recipe) except -1:
+    """Write all that comes before the only part of an object."""
+    put_byte(out, VALUE_OBJECT)
+    put_sized(out, span_of(recipe))
+    put_byte(out, VALUE_TUPLE)
+    return put_varint(out, 1)
 
 
 @cython.final
@@ -260,6 +329,8 @@ cdef class Decoder:
         if self.last_builder is None or not equal(span_of(self.last_recipe), recipe):
             data = bytes_of(recipe)
             if data not in self.builders:
+                if len(self.builders) == MAX_BUILDERS:
+                    self.builders.clear()
                 self.builders[data] = layouts.builder_of(data)
             self.last_recipe, self.last_builder = data, self.builders[data]
         return self.last_builder

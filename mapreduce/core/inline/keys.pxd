@@ -18,6 +18,7 @@ cdef enum:
     KEY_BYTES = 0x31
     KEY_TUPLE = 0x40  # The tags of `forms.Kind` follow.
     KEY_DATE = 0x42
+    KEY_DATETIME = 0x43
     KEY_SET = 0x48
     KEY_MORE = 0xFF  # It follows a zero byte in a string, and precedes more of a number's fraction.
 

@@ -4,7 +4,7 @@ import io
 import random
 import re
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -30,6 +30,7 @@ class P:
 P.__module__ = "m"
 TYPES = [P, date, datetime, time, timedelta, Decimal, Enum, Fraction, ip_network, PurePosixPath, UUID]
 NAMES = {kind.__name__: kind for kind in TYPES}
+NAMES["UTC"] = UTC
 NAMES["Period"] = lambda *args: pytest.importorskip("pandas").Period(*args)
 
 
