@@ -25,7 +25,7 @@ def is_at_limit(job: TrackedJob, demand: Demand | None) -> bool:
     """Return whether the demand's step has as many attempts running as its concurrency allows."""
     if demand is None or demand.concurrency is None or job.slots_held < demand.concurrency:
         return False
-    others = (job.demand_of(running.attempt.stage) for running in job.running())
+    others = (job.demand_of(running.attempt.stage) for running in job.running.values())
     of_its_step = [other for other in others if other and other.step == demand.step]
     return len(of_its_step) >= demand.concurrency
 
@@ -49,11 +49,11 @@ def shortages(worker: Capacity, demand: Demand | None) -> set[str]:
 def unserved(job: TrackedJob, workers: Iterable[Capacity]) -> tuple[str, ...]:
     """Return a line for each demand of the job's unfinished stages that no worker can meet."""
     present = list(workers)
-    stages = (tracked for tracked in job.stages.values() if tracked.tasks and not tracked.complete)
-    stated = (tracked.stage.demand for tracked in stages)
-    demands = (demand for demand in stated if demand and demand.needs)
-    lacking = (demand for demand in demands if not any(can_serve(worker, demand) for worker in present))
-    return tuple(dict.fromkeys(map(_waiting_for, lacking)))
+    return tuple(
+        _waiting_for(demand)
+        for demand in job.overview.demands
+        if not any(can_serve(worker, demand) for worker in present)
+    )
 
 
 def _waiting_for(demand: Demand) -> str:

@@ -91,7 +91,7 @@ class BlockCopier:
         if worker.running or any(next(_needed_blocks(job, {worker.id}), None) for job in ours):
             return False
         for job in ours:
-            for running in job.running():
+            for running in job.running.values():
                 tracked = job.stages.get(running.attempt.stage)
                 # A task that began before the last handover may have been told of the blocks' old place.
                 if tracked and tracked.stage.reads and running.view.started_at <= worker.handed_over_at:
@@ -113,9 +113,7 @@ def _needed_blocks(job: TrackedJob, holders: Collection[str]) -> Iterator[tuple[
 
     Those of the latest stages come first, as they have cost most.
     """
-    for tracked in reversed(job.stages.values()):
-        if tracked.complete and all(user.complete for user in tracked.users):
-            continue
+    for tracked in job.overview.unread:
         for task, holder in tracked.task_set.holders.items():
             if holder.worker in holders:
                 yield tracked.task_set, task
@@ -125,7 +123,7 @@ def _uncopied_blocks_of_anchors(job: TrackedJob) -> Iterator[tuple[TaskSet, int]
     """Yield the tasks of anchors whose blocks have no copy, the earliest first so that some get done."""
     if all(tracked.stage.role == "minor" for tracked in job.runnable):
         return  # The job may be about to end.
-    for tracked in job.stages.values():
-        if tracked.is_anchor and tracked.readable and not tracked.is_copied:
+    for tracked in job.overview.anchors:
+        if tracked.readable and not tracked.is_copied:
             task_set = tracked.task_set
             yield from ((task_set, task) for task in task_set.holders if task not in task_set.copies)

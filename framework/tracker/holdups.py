@@ -15,29 +15,56 @@ MIN_SHARE = 0.2
 MIN_LONE_BYTES = 1 << 20  # A stage's only task is not worth dividing if it has less.
 
 
-def find_holdup(
-    plan: Plan, attempts: Iterable[AttemptView], stages: Mapping[str, TrackedStage], slots: int, now: float
-) -> Holdup | None:
-    """Return the worst holdup, if it is long enough to mention.
+class HoldupFinder:
+    """Finds the worst holdup of a job. It is valid until an attempt starts or ends."""
 
-    `attempts` are those of `stages`, oldest first.
-    """
-    elapsed_s = now - plan.submitted_at
-    if slots < 2 or elapsed_s < MIN_S:  # With one slot, a slow task leaves no other slot idle.
-        return None
-    by_stage: defaultdict[str, dict[int, AttemptView]] = defaultdict(dict)
-    for attempt in attempts:
-        # The other stages only prepare or conclude the work of the major ones.
-        if stages[attempt.stage].stage.role != "major":
+    def __init__(
+        self, plan: Plan, timeline: Iterable[AttemptView], stages: Mapping[str, TrackedStage]
+    ) -> None:
+        self._plan = plan
+        self._ongoing: dict[TrackedStage, list[AttemptView]] = {}
+        past = []
+        for tracked, attempts in _attempts_by_stage(plan, timeline, stages).items():
+            if any(attempt.state == "running" for attempt in attempts):
+                self._ongoing[tracked] = attempts
+            else:
+                last_end = max(attempt.ended_at or 0 for attempt in attempts)
+                past.append(_in_stage(plan, tracked, attempts, now=last_end))
+        self._worst_past = _worst(past)
+
+    def find(self, slots: int, now: float) -> Holdup | None:
+        """Return the worst holdup, if it is long enough to mention."""
+        elapsed_s = now - self._plan.submitted_at
+        if slots < 2 or elapsed_s < MIN_S:  # With one slot, a slow task leaves no other slot idle.
+            return None
+        ongoing = (_in_stage(self._plan, each, attempts, now) for each, attempts in self._ongoing.items())
+        worst = _worst([self._worst_past, *ongoing])
+        return worst if worst and worst.seconds >= max(MIN_S, MIN_SHARE * elapsed_s) else None
+
+
+def _worst(holdups: Iterable[Holdup | None]) -> Holdup | None:
+    return max(filter(None, holdups), key=lambda holdup: holdup.seconds, default=None)
+
+
+def _attempts_by_stage(
+    plan: Plan, timeline: Iterable[AttemptView], stages: Mapping[str, TrackedStage]
+) -> dict[TrackedStage, list[AttemptView]]:
+    """Return an attempt for each task, in the stages that one task could hold up."""
+    by_stage: defaultdict[TrackedStage, dict[int, AttemptView]] = defaultdict(dict)
+    for attempt in timeline:
+        tracked = stages.get(attempt.stage)
+        if tracked is None or attempt.generation != plan.generation:
             continue
-        tasks = by_stage[attempt.stage]
+        # No task holds up a stage that has others yet to start. Stages that are not major only prepare or
+        # conclude the work of those that are.
+        if tracked.queue or tracked.stage.role != "major":
+            continue
+        tasks = by_stage[tracked]
         # One attempt stands for each task: a finished one, or else the first that is not failed or lost.
         is_first = attempt.task not in tasks or tasks[attempt.task].state in ("failed", "lost")
         if is_first or attempt.state == "finished":
             tasks[attempt.task] = attempt
-    found = (_in_stage(plan, stages[name], list(tasks.values()), now) for name, tasks in by_stage.items())
-    worst = max(filter(None, found), key=lambda holdup: holdup.seconds, default=None)
-    return worst if worst and worst.seconds >= max(MIN_S, MIN_SHARE * elapsed_s) else None
+    return {tracked: list(tasks.values()) for tracked, tasks in by_stage.items()}
 
 
 def _in_stage(plan: Plan, tracked: TrackedStage, attempts: list[AttemptView], now: float) -> Holdup | None:

@@ -10,17 +10,17 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from operator import attrgetter
 
-from framework.plan import Attempt, Demand, Metrics, Plan
+from framework.plan import Attempt, Demand, Plan
 from framework.protocol.orders import Locate
 from framework.release import RELEASE
 from framework.tracker.faults import Faults
-from framework.tracker.holdups import find_holdup
+from framework.tracker.overview import DoneStages, Overview
 from framework.tracker.progress import ProgressMeter
 from framework.tracker.queue import TaskQueue
 from framework.tracker.stage import TrackedStage
 from framework.tracker.stage_graph import BadPlan, StageGraph
 from framework.tracker.tasksets import Running, TaskSet
-from framework.views import AttemptView, Holdup, JobState, JobView, StageView
+from framework.views import AttemptView, Holdup, JobState, JobView
 
 TIMELINE_ATTEMPTS = 10_000
 
@@ -34,7 +34,7 @@ class TrackedJob:
         # The workers that have been sent the plan's shared part. For each, by stage, this has the last
         # order that told it where that stage's blocks are.
         self.workers: dict[str, dict[str, Locate]] = {}
-        self.slots_held = 0
+        self.running: dict[str, Running] = {}  # by the attempt's id, whichever version it is for
         self.slot_seconds = 0.0
         self.starved_s = 0.0  # how long it has held no slot, in all
         self.faults = Faults()
@@ -56,14 +56,25 @@ class TrackedJob:
         self.runnable: list[TrackedStage] = []  # the stages that have a queue, in order
         # Each of these may have made blocks needless since the last freeing.
         self.changed_stages: list[TrackedStage] = []
-        self._forget_done()
+        self._done = DoneStages(plan.carried)
+        self._overview: Overview | None = None
         self.faults.forget_tasks()
 
-    def _forget_done(self) -> None:
-        """Discard the views and metrics of finished stages that `_not_done` has cached."""
-        self._done_stages = 0
-        self._done_views: list[StageView] = []
-        self._done_metrics = self.plan.carried
+    @property
+    def overview(self) -> Overview:
+        if self._overview is None:
+            begun = (self.stages.get(running.attempt.stage) for running in self.running.values())
+            busy = {tracked for tracked in begun if tracked}
+            self._overview = Overview(self.plan, self.graph, self._done, self.timeline, busy)
+        return self._overview
+
+    def forget_overview(self) -> None:
+        """Note a change in the job's stages, results or attempts. Mere progress is not one."""
+        self._overview = None
+
+    @property
+    def slots_held(self) -> int:
+        return len(self.running)
 
     @property
     def stages(self) -> dict[str, TrackedStage]:
@@ -77,24 +88,18 @@ class TrackedJob:
         """Return what the tasks of a stage ask for. An attempt may name a stage that is not there."""
         return self.stages[stage].stage.demand if stage in self.stages else None
 
-    def running(self) -> list[Running]:
-        """Return the job's running attempts, whichever version they are for."""
-        if not self.slots_held:
-            return []
-        by_task = (tries for task_set in self.task_sets.values() for tries in task_set.running.values())
-        return [running for tries in by_task for running in tries]
-
     def refresh(self, workers: Collection[str], reported: str | None = None) -> None:
         """Derive the stages and their queues from the results, or raise BadPlan.
 
         It is called when a stage completes or something is lost. `reported` names a stage if a result of that
         stage is all that is new.
         """
+        self.forget_overview()
         if reported and self._advance(self.stages[reported], workers):
             return
         if self.plan.release not in ("", RELEASE):
             raise BadPlan(f"release {self.plan.release} made it. Submit the job again")
-        self._forget_done()
+        self._done = DoneStages(self.plan.carried)
         self.graph.derive()
         self.changed_stages = self.graph.ordered.copy()
         self.runnable = []
@@ -178,41 +183,10 @@ class TrackedJob:
             return False
         return attempt.task in tracked.queue
 
-    def metrics(self) -> Metrics:
-        """Return the sum over all the tasks that have finished, those before a checkpoint too."""
-        begun = [tracked.metrics() for tracked in self._not_done() if tracked.version is not None]
-        return Metrics.sum([self._done_metrics, *begun])
-
-    def _stage_views(self) -> tuple[StageView, ...]:
-        # A hidden stage is a sized one that has turned out to have no tasks.
-        rest = [tracked.view() for tracked in self._not_done() if not tracked.is_hidden]
-        return (*self._done_views, *rest)
-
-    def _not_done(self) -> list[TrackedStage]:
-        """Return the stages from the first that still has work to do.
-
-        The views and metrics of those before it are cached on the way, so that each is summed up only once.
-        """
-        for tracked in self.graph.ordered[self._done_stages :]:
-            if not tracked.complete or tracked.queue is not None or tracked.task_set.running:
-                break
-            self._done_stages += 1
-            if not tracked.is_hidden:
-                self._done_views.append(tracked.view())
-                self._done_metrics = Metrics.sum([self._done_metrics, tracked.metrics()])
-        return self.graph.ordered[self._done_stages :]
-
     def review(self, slots: int, now: float) -> None:
         """Measure the progress, and look for a task that holds the job up."""
-        self._progress.update(self.graph.ordered)
-        # No task holds up a stage that has others yet to start.
-        stages = {name: tracked for name, tracked in self.stages.items() if not tracked.queue}
-        present = (
-            attempt
-            for attempt in self.timeline
-            if attempt.generation == self.plan.generation and attempt.stage in stages
-        )
-        self.holdup = find_holdup(self.plan, present, stages, slots, now)
+        self._progress.update(self.overview.weights)
+        self.holdup = self.overview.holdups.find(slots, now)
 
     def view(self, state: JobState = "running", *, attempts: bool = False) -> JobView:
         """Return a snapshot of the job. With `attempts`, it has the timeline."""
@@ -221,8 +195,8 @@ class TrackedJob:
             name=self.plan.name,
             state=state,
             submitted_at=self.plan.submitted_at,
-            stages=self._stage_views(),
-            metrics=self.metrics(),
+            stages=self.overview.stage_views(),
+            metrics=self.overview.metrics,
             descriptor=self.plan.descriptor,
             attempts=tuple(self.timeline) if attempts else (),
             takeovers=self.takeovers,

@@ -41,6 +41,7 @@ class Lifecycle:
         for rival in list(task_set.running.get(attempt.task, ())):
             self._slots.drop(rival, now)
         differs = task_set.accept(result, worker.id, worker.address)
+        job.forget_overview()
         if isinstance(result.continuation, Finish):
             # A commit cannot be undone, so it counts even if the blocks that it read are gone.
             self.end(job, "succeeded", now, finish=result.continuation)
@@ -66,7 +67,7 @@ class Lifecycle:
             self.end(job, "failed", now, error=f"Job failed: its plan cannot run, as {error}.")
             return
         self._slots.recall_spares(job, keep=lambda _, attempt: job.awaits(attempt))
-        for running in job.running():
+        for running in list(job.running.values()):
             attempt, tracked = running.attempt, job.stages.get(running.attempt.stage)
             outdated = tracked is not None and tracked.version not in (None, attempt.version)
             if outdated or attempt.task in job.task_sets[attempt.version].holders:
@@ -81,7 +82,8 @@ class Lifecycle:
         continuation = last.task_set.results[0].continuation if last and last.tasks else None
         if isinstance(continuation, Continue) and continuation.checkpoint:
             generation = job.plan.generation + 1  # A plan's generation counts the checkpoints behind it.
-            plan = replace(job.plan, stages=continuation.stages, generation=generation, carried=job.metrics())
+            carried = job.overview.metrics
+            plan = replace(job.plan, stages=continuation.stages, generation=generation, carried=carried)
             releases = tuple(Tell(worker, Release(plan.job, generation)) for worker in job.workers)
             self._effects.append(events.Checkpointed(plan, releases))
             self._restart(job, plan, now)
@@ -119,7 +121,7 @@ class Lifecycle:
 
     def _stop_attempts(self, job: TrackedJob, now: float) -> None:
         self._slots.recall_spares(job)
-        for running in job.running():
+        for running in list(job.running.values()):
             self._slots.drop(running, now)
 
     def log(self, job: TrackedJob, line: str, *, warn: bool = False) -> None:

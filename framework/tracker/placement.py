@@ -66,7 +66,7 @@ class Placement:
         if not job.warm:
             return self._idle.values()
         setups = {tracked.stage.demand.setup for tracked in job.runnable if tracked.stage.demand}
-        warm = {worker for worker, setup in job.warm if setup in setups}
+        warm = {worker for worker in self._idle for setup in setups if (worker, setup) in job.warm}
         return sorted(self._idle.values(), key=lambda worker: worker.id not in warm)
 
     def _reservations(self, waiting: list[TrackedJob], now: float) -> dict[str, TrackedJob]:

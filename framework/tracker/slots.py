@@ -163,7 +163,8 @@ class Slots:
         if not worker.is_scheduler:
             view.worker = worker.id
             job.timeline.append(view)
-        job.slots_held += 1
+        job.running[attempt.id] = running
+        job.forget_overview()
         worker.running[attempt.id] = job, running
         self.idle.pop(worker.id, None)
         self._offer(worker, now)
@@ -178,6 +179,7 @@ class Slots:
             running.view = replace(earlier, id=placed.run, worker=placed.worker, started_at=placed.started_at)
             earlier.state, earlier.ended_at = "lost", now  # It is on the timeline only if it had been placed.
             job.timeline.append(running.view)
+            job.forget_overview()
 
     def vacate(self, running: Running, state: AttemptState, now: float) -> None:
         """Record that an attempt has ended, and offer its slot."""
@@ -188,7 +190,8 @@ class Slots:
         if not tries[attempt.task]:
             del tries[attempt.task]
         running.view.state, running.view.ended_at = state, now
-        job.slots_held -= 1
+        del job.running[attempt.id]
+        job.forget_overview()
         if state == "finished" and (setup := setup_of(job.demand_of(attempt.stage))):
             job.warm[worker.id, setup] += 1
         job.slot_seconds += now - running.view.started_at

@@ -152,6 +152,7 @@ class JobsTracker:
             if job and result.attempt.generation == job.plan.generation:
                 _add_to_timeline(job, result, worker)
                 job.task_sets[result.attempt.version].accept_freed(result, worker.id)
+                job.forget_overview()
         for result in event.finished:
             if job := self._job_of(result.attempt, worker):
                 self._accept_held(job, result, worker, now)
