@@ -188,10 +188,10 @@ class BlockWriter:
         self._fault: OSError | None = None
         self.size_bytes = 0
 
-    def append(self, number: int, frame: bytes) -> None:
-        """Add a frame to the end of the block with this number."""
+    def append(self, number: int, frame: bytes, *, salt: int | None = None) -> None:
+        """Add a frame to the end of the block with this number. A new block gets `salt`, or a random one."""
         if number not in self._writers:
-            self._writers[number] = FrameWriter(self._file)
+            self._writers[number] = FrameWriter(self._file, salt)
         try:
             self._digests[number].append(self._writers[number].write(frame))
         except OSError as fault:
@@ -239,11 +239,11 @@ class BlockWriter:
             for _, extents in sorted(self._extents.items()):
                 offset = self._file.tell()
                 for start, end in extents:
-                    self._file.writelines(_chunks(scattered, start, end - start))
+                    self._file.writelines(read_chunks(scattered, start, end - start))
                 extents[:] = [(offset, self._file.tell())]
 
 
-def _chunks(file: BinaryIO, offset: int, size_bytes: int) -> Iterator[bytes]:
+def read_chunks(file: BinaryIO, offset: int, size_bytes: int) -> Iterator[bytes]:
     """Yield a stretch of a file, a chunk at a time."""
     file.seek(offset)
     while size_bytes and (chunk := file.read(min(size_bytes, CHUNK_BYTES))):

@@ -6,37 +6,52 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count, islice
 from pathlib import Path
 from typing import BinaryIO
 
+from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
 from framework.blocks import Block, locate_range
 from framework.errors import BlockLost
 from framework.executor.executor import Executor
+from framework.net.addresses import is_loopback
 from framework.net.caller import Caller, Unreachable
+from framework.net.compression import (
+    SAMPLE_BYTES,
+    BadCompression,
+    Link,
+    compress,
+    decompress,
+    is_worth_compressing,
+)
 from framework.net.rpc import Rpc
 from framework.net.transport import Endpoint
 from framework.plan import Location
 from framework.protocol.messages import (
+    MAX_MESSAGE_BYTES,
     NO_EPOCH,
     BlockChunk,
     BlockEntry,
+    Compressed,
     Envelope,
     Fetch,
     Fetched,
     Peer,
     Send,
     ServiceRequest,
+    reply_to,
 )
 from framework.tracker.events import CLIENT
 
 CHUNK_BYTES = 2 << 20
 CHUNK_ATTEMPTS = 256
 CLIENT_SILENCE_S = 6.0
+MEASURED_LINKS = 4096
 _POLL_S = 0.05
 
 Services = Mapping[str, Callable[[bytes, threading.Event], bytes]]
@@ -95,6 +110,16 @@ def _is_gone(fetch: Fetch, attempt: str, executor: Executor) -> bool:
     return False
 
 
+def compress_if_quicker(fetched: Fetched, link_bytes_per_s: float, ready_at: float) -> Fetched | Compressed:
+    """Return the reply in the form that crosses such a link sooner. It has waited since `ready_at`."""
+    encoded = msgpack.encode(fetched)
+    middle = max(0, len(encoded) - SAMPLE_BYTES) // 2
+    if not is_worth_compressing(encoded[middle : middle + SAMPLE_BYTES], link_bytes_per_s):
+        return fetched
+    data = compress(encoded)
+    return Compressed(data, time.monotonic() - ready_at) if len(data) < len(encoded) else fetched
+
+
 class Exchange:
     """Pulls blocks from other workers for a worker's tasks, and passes their requests to services.
 
@@ -109,6 +134,27 @@ class Exchange:
         self._clients: dict[str, tuple[str, float]] = {}  # for each job: address, and when last heard
         self._requests: dict[int, _ClientRpc] = {}
         self._numbers = count(time.time_ns())
+        self._link_from = lru_cache(MEASURED_LINKS)(self._new_link)
+        self._compressors = ThreadPoolExecutor(thread_name_prefix="compress")
+
+    def answer(self, request: Envelope, fetched: Fetched, link_bytes_per_s: float | None) -> None:
+        """Send another worker the chunk that it has asked for, compressed if that is quicker."""
+        if link_bytes_per_s is None:
+            self._endpoint.send(reply_to(request, self._me, fetched))
+            return
+        ready_at = time.monotonic()
+
+        def prepare() -> None:
+            reply = reply_to(request, self._me, compress_if_quicker(fetched, link_bytes_per_s, ready_at))
+            self._endpoint.post(partial(self._endpoint.send, reply))
+
+        # In the node's own thread, every reader would wait for the others' chunks, and so would heartbeats.
+        self._compressors.submit(prepare)
+
+    def _new_link(self, address: str) -> Link | None:
+        """Return a measure of the link from a worker, or None if that worker is on this machine."""
+        host, own_host = address.rpartition(":")[0], self._me.address.rpartition(":")[0]
+        return None if host == own_host or is_loopback(host) else Link()
 
     def pull(
         self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
@@ -130,7 +176,7 @@ class Exchange:
             for address in addresses:
                 try:
                     wanted = Fetch(job, tuple(held[address]), numbers.start, numbers.stop)
-                    blocks += _pull_from(caller, address, wanted, file, stopped)
+                    blocks += _pull_from(caller, address, self._link_from(address), wanted, file, stopped)
                 except Unreachable as error:
                     raise BlockLost(f"worker {address} {error}", tuple(held[address])) from None
         return blocks
@@ -167,6 +213,7 @@ class Exchange:
 
     def close(self) -> None:
         """Close the connections to other workers."""
+        self._compressors.shutdown(cancel_futures=True)
         for caller in self._callers:
             caller.close()
 
@@ -209,14 +256,13 @@ class _ClientRpc(Rpc[bytes]):
 
 
 def _pull_from(
-    caller: Caller, address: str, wanted: Fetch, file: BinaryIO, stopped: threading.Event
+    caller: Caller, address: str, link: Link | None, wanted: Fetch, file: BinaryIO, stopped: threading.Event
 ) -> Iterator[Block]:
     """Append to `file` all that is wanted of one worker, and yield each block once it is there."""
     waiting, offset = deque(wanted.attempts), 0
     while waiting:
         fetch = replace(wanted, attempts=tuple(islice(waiting, CHUNK_ATTEMPTS)), offset=offset)
-        reply = caller.ask(address, fetch, stopped)
-        assert isinstance(reply, Fetched)
+        reply = _fetch_chunk(caller, address, link, fetch, stopped)
         if reply.missing:
             raise BlockLost(f"worker {address} no longer has all its blocks", reply.missing)
         for piece in reply.pieces:
@@ -228,3 +274,23 @@ def _pull_from(
                 yield Block(attempt, entry.number, file.name, start, entry.size_bytes, entry.salt)
                 start += entry.size_bytes
             offset = 0
+
+
+def _fetch_chunk(
+    caller: Caller, address: str, link: Link | None, fetch: Fetch, stopped: threading.Event
+) -> Fetched:
+    """Ask a worker for one chunk, and measure the link by it. May raise BlockLost or Unreachable."""
+    asked_at = time.monotonic()
+    reply = caller.ask(address, replace(fetch, link_bytes_per_s=link.bytes_per_s if link else None), stopped)
+    seconds = time.monotonic() - asked_at
+    if isinstance(reply, Fetched):
+        if link:
+            link.note(sum(len(piece.data) for piece in reply.pieces), seconds)
+        return reply
+    assert link and isinstance(reply, Compressed)
+    link.note(len(reply.data), seconds - reply.seconds)
+    try:
+        return msgpack.decode(decompress(reply.data, MAX_MESSAGE_BYTES), type=Fetched)
+    except (BadCompression, DecodeError, UnicodeDecodeError):
+        # Only the first attempt is certain to have been in the chunk.
+        raise BlockLost(f"the blocks from worker {address} are damaged", fetch.attempts[:1]) from None

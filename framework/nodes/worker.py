@@ -21,16 +21,7 @@ from framework.home.scratch import Scratch
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node
 from framework.plan import MAX_PLAN_BYTES, Failure, TaskResult
-from framework.protocol.messages import (
-    CheckInNow,
-    Envelope,
-    Fetch,
-    Offer,
-    Peer,
-    ServiceReply,
-    ServiceRequest,
-    reply_to,
-)
+from framework.protocol.messages import CheckInNow, Envelope, Fetch, Offer, Peer, ServiceReply, ServiceRequest
 from framework.protocol.orders import Printed, Release, Report
 from framework.protocol.store_messages import SERVICE
 from framework.roles.effects import Effect, Execute
@@ -159,7 +150,7 @@ class WorkerNode(Node):
         """Serve blocks, stored files and clients' messages here, and pass all other envelopes to the role."""
         match envelope.body:
             case Fetch() as fetch:
-                self.endpoint.send(reply_to(envelope, self.role.me, read_pieces(fetch, self._executor)))
+                self._exchange.answer(envelope, read_pieces(fetch, self._executor), fetch.link_bytes_per_s)
             case Offer(job=job) if job in self.role.jobs:
                 self._exchange.offered(job, envelope.sender.address)
             case ServiceRequest() as call if call.service == SERVICE:

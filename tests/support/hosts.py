@@ -33,6 +33,15 @@ class Host:
     def set_link(self, state):
         _ip("-n", self.namespace, "link", "set", "eth0", state)
 
+    def limit_rate(self, rate):
+        """Let it send no faster than a rate in the words of `tc`, such as "100mbit"."""
+        shaper = "tbf", "rate", rate, "burst", "128k", "latency", "50ms"
+        _ip("netns", "exec", self.namespace, "tc", "qdisc", "add", "dev", "eth0", "root", *shaper)
+
+    def sent_bytes(self):
+        command = "ip", "netns", "exec", self.namespace, "cat", "/sys/class/net/eth0/statistics/tx_bytes"
+        return int(subprocess.check_output(command))
+
     def heal(self):
         _ip("netns", "exec", self.namespace, "nft", "delete table inet cut")
 

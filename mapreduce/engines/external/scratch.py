@@ -6,20 +6,25 @@ named by the run's id.
 
 import os
 import shutil
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO, cast
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 from msgspec.structs import replace
 
 from framework.blocks import CHUNK_BYTES, BadFrame, Block, framed, locate_range, unframed
-from framework.errors import BlockLost, ClusterError
+from framework.errors import BlockLost, ClusterError, ScratchFull
+from framework.net.compression import Link
 from framework.system.seekable import Seekable
+from mapreduce.engines.external.packing import is_packed, pack, unpack
 from mapreduce.storage.retries import retry
 from mapreduce.storage.urls import connect, explained
 
@@ -38,6 +43,7 @@ class SharedScratch:
             fs, root = (fsspec.filesystem("file"), location) if self._is_folder else connect(location)
         self._fs: Any = fs
         self._root: str = root
+        self._uplink = Link()
 
     def make(self) -> None:
         """Create the scratch's folder, on a file system that has folders."""
@@ -90,8 +96,22 @@ class SharedScratch:
             if self._is_folder:
                 shutil.move(path, self._path(run), shutil.copyfile)
             else:
-                retry(self._fs.put_file, str(path), self._path(run))
+                self._upload(path, run)
                 path.unlink()
+
+    def _upload(self, path: Path, run: str) -> None:
+        """Copy a file of blocks to the URL, compressed if the earlier uploads show that this pays."""
+        with ExitStack() as cleanup:
+            speed = self._uplink.bytes_per_s
+            if speed and not isinstance(self._fs, LocalFileSystem):
+                # With no room for a copy, the file goes as it is. So does a damaged one, for its reader to
+                # report.
+                with suppress(OSError, ScratchFull, BlockLost):
+                    folder = cleanup.enter_context(TemporaryDirectory(dir=path.parent))
+                    path = pack(path, run, speed, Path(folder))
+            started = time.monotonic()
+            retry(self._fs.put_file, str(path), self._path(run))
+            self._uplink.note(path.stat().st_size, time.monotonic() - started)
 
     def blocks(self, runs: Sequence[str], numbers: range, into: Path) -> list[Block]:
         """Return each run's blocks with these numbers that are not empty, or raise BlockLost.
@@ -137,7 +157,12 @@ class SharedScratch:
                     copy.seek(position - start)
                     copy.write(chunk)
                     position += REQUEST_BYTES
-        return [replace(block, path=str(path), offset=block.offset - start) for block in blocks]
+        copies = [replace(block, path=str(path), offset=block.offset - start) for block in blocks]
+        if not is_packed(copies[0]):
+            return copies
+        originals = unpack(copies, path.with_name(f"{path.name}.unpacked"))
+        path.unlink()
+        return originals
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"

@@ -12,7 +12,7 @@ from framework.errors import BlockLost
 from framework.executor.context import Site, TaskContext
 from framework.nodes import exchange
 from framework.plan import Assignment, Attempt, Location, Metrics
-from framework.protocol.messages import Fetched
+from framework.protocol.messages import Fetched, Peer
 from mapreduce.engines.external.scratch import SharedScratch
 
 WRITTEN = {"first": [40, 3, 5], "empty": [], "last": [5, 63, 3, 5]}
@@ -32,7 +32,8 @@ class Worker:
         return msgspec.msgpack.decode(msgspec.msgpack.encode(reply), type=Fetched)
 
     def pull(self, sources, numbers, into):
-        return exchange.Exchange(None, b"", None, {}).pull("job", sources, numbers, into, threading.Event())
+        me = Peer("me", "worker", "here")
+        return exchange.Exchange(me, b"", None, {}).pull("job", sources, numbers, into, threading.Event())
 
 
 class Bucket:

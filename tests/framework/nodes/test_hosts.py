@@ -24,6 +24,17 @@ print("submitted", job.id, flush=True)
 print("served", job.wait().stats["bytes_from_client"])
 """
 
+RELAY = """
+from framework.plan import Demand
+from tests.support.plans import relay, run_plan, stage
+
+def on(host, *reads):
+    demand = Demand(host, needs={host: 1})
+    return stage(host, 1, relay, "no folder", 20_000_000, 0, reads=reads, demand=demand)
+
+run_plan((on("sender"), on("receiver", "sender")), None)
+"""
+
 
 class Site:
     """A master and a worker on `one`, perhaps a backup and a worker on `two`, and the user at `status`."""
@@ -112,3 +123,14 @@ def test_a_node_that_starts_before_its_network_joins_once_that_is_up(site):
     node.until_logged("waiting for a master")
     site.two.set_link("up")
     until(lambda: site.master.log().count(f"joined from {site.two.address}:") == 2)
+
+
+def test_blocks_cross_a_slow_network_compressed(site):
+    site.join("worker", "--resource", "sender=1")
+    receiver = site.cluster.start("worker", "--resource", "receiver=1", prefix=site.one.prefix)
+    receiver.until_logged("joined as a worker")
+    site.two.limit_rate("50mbit")
+    env = os.environ | {"MAPREDUCE_TOKEN": site.token, "PYTHONPATH": str(ROOT)}
+    subprocess.run([*site.status.prefix, sys.executable, "-c", RELAY], env=env, check=True)
+    # The first chunk of 2 MB goes as it is, and the other 18 MB are zeros.
+    assert 2_000_000 < site.two.sent_bytes() < 5_000_000
