@@ -4,7 +4,7 @@ It certainly cannot if every library that it can reach, and every attribute that
 """
 
 import sys
-from collections.abc import Collection
+from collections.abc import Iterable
 
 from mapreduce.analysis import pure
 from mapreduce.analysis.footprints import Footprint
@@ -26,11 +26,11 @@ _OF_NUMPY = frozenset(
 _OF_A_CONTEXT = frozenset({"context", "count", "counters", "path", "paths", "side", "batch_size"})
 
 
-def way_outside(footprint: Footprint, beside: Collection[Footprint]) -> str | None:
+def way_outside(footprint: Footprint, harmless: set[str]) -> str | None:
     """Name something through which the code perhaps reaches outside, or return None if it certainly cannot.
 
-    `beside` has the footprints of the other steps. The code's records may be objects of their classes, so the
-    members of those classes count as harmless too.
+    `harmless` are the `harmless_attributes` of this step and of those beside it, since the code's records may
+    be objects of their classes.
     """
     mentions = footprint.mentions
     if mentions.finds_any or mentions.finds_attributes:
@@ -41,7 +41,7 @@ def way_outside(footprint: Footprint, beside: Collection[Footprint]) -> str | No
         *(library for library in footprint.libraries if not _only_computes(library)),
         *(_BUILT_INS & mentions.variables),
     }
-    unknown = unknown or mentions.attributes - _harmless_attributes([footprint, *beside])
+    unknown = unknown or mentions.attributes - harmless
     return min(unknown, default=None)
 
 
@@ -50,7 +50,7 @@ def _only_computes(module: str) -> bool:
     return module in _LIBRARIES or module.partition(".")[0] in _LIBRARIES
 
 
-def _harmless_attributes(footprints: list[Footprint]) -> set[str]:
+def harmless_attributes(footprints: Iterable[Footprint]) -> set[str]:
     """Return the names of the user's own members, and of those of the libraries that only compute."""
     names = {*pure.ATTRIBUTES, *_OF_A_CONTEXT, *dir(object), "__name__", "__qualname__"}
     for footprint in footprints:

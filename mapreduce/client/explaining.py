@@ -18,11 +18,11 @@ from mapreduce.planning import nodes
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.inputs import Inputs
 from mapreduce.planning.job import rehearse_steps
-from mapreduce.planning.lowering.counts import TaskCount
 from mapreduce.planning.lowering.tasks import Lowered
 from mapreduce.planning.nodes import Graph, Input, NodeId
 from mapreduce.planning.splits import TASKS_PER_SLOT
 from mapreduce.planning.target import Target
+from mapreduce.planning.task_counts import TaskCount
 from mapreduce.reducers import BuiltIn
 from mapreduce.sizes import count_of, format_size
 from mapreduce.tasks.calling.errors import shortened
@@ -147,7 +147,7 @@ def _ending(graph: Graph, end: NodeId, kind: str) -> str:
 
 def _shuffle(node: nodes.Shuffle, kind: str) -> str:
     """Say how a stage of this kind hands its pairs to a shuffle, and why if the partitions are fixed."""
-    partitions = cast(nodes.Partitions, node.partitions)
+    partitions = cast(TaskCount, node.partitions)
     if isinstance(node.partitioner, Sorted) and partitions.most > 1 and kind != "partition":
         return "store the pairs, to sample them for Sorted()"
     text = "shuffle"

@@ -20,11 +20,11 @@ from mapreduce.graph.program import VertexProgram
 from mapreduce.graph.superstep import Superstep
 from mapreduce.planning.demands import stage_demand
 from mapreduce.planning.inputs import is_in_memory
-from mapreduce.planning.lowering.counts import Added, TaskCount
-from mapreduce.planning.lowering.tasks import Lowered, Tail
+from mapreduce.planning.lowering.tasks import Added, Lowered, Tail
 from mapreduce.planning.lowering.walk import Lowering
 from mapreduce.planning.nodes import Input, Iterate, NodeId, Scan
 from mapreduce.planning.partition_counts import default_partitions, found_partitions
+from mapreduce.planning.task_counts import TaskCount
 from mapreduce.planning.translation import Translation
 from mapreduce.tasks.map_task import MapTask
 from mapreduce.tasks.operators.base import MapSettings

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from pathlib import Path
+from typing import Any
 
 from framework.errors import sendable
 from mapreduce.config import Step
@@ -14,6 +15,8 @@ from mapreduce.planning.origin import origin_of, program_of
 from mapreduce.planning.outputs import partition_columns
 from mapreduce.planning.rules import optimise
 from mapreduce.planning.translation import Translated, Translation, folder_of
+from mapreduce.storage.commits import Permit
+from mapreduce.storage.folder import Folder
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.output import Output
 
@@ -33,7 +36,16 @@ def plan_steps(ends: Sequence[Step], add_step: AddStep, builder: PlanBuilder) ->
 def rehearse_steps(ends: Sequence[Step], add_step: AddStep, builder: PlanBuilder, inputs: Inputs) -> Lowering:
     """Plan as `plan_steps` does, but open no output. The stages can be looked at, and never run."""
     graph, written = _graph_of(ends, add_step, builder, inputs)
-    unopened = cast(Output, "no output")
+    # Stages need an output to refer to. Nobody has claimed this one, and nothing can be written under it.
+    unopened = Folder(
+        name="",
+        job=builder.job,
+        origin=Origin("", ""),
+        permit=Permit(overwrite=False, jobs=()),
+        path=Path(os.devnull),
+        durable=False,
+        made=False,
+    )
     builder.descriptor.outputs.append(unopened)
     lowering = Lowering(graph, builder, dict.fromkeys(written, unopened))
     lowering.run()

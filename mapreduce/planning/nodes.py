@@ -14,6 +14,7 @@ from framework.plan import Demand, Task
 from mapreduce.config import Mapper, MapReduce, Reducer, Sorted, overrides
 from mapreduce.core.ordering import By
 from mapreduce.formats.base.writer import Writer
+from mapreduce.planning.task_counts import TaskCount
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.bad_records import Allowance
@@ -89,21 +90,6 @@ class Union(Node, frozen=True):
     """Gives the pairs of all its sources, one after another."""
 
 
-class Partitions(Struct, frozen=True):
-    """A table from the bytes that are emitted to a number of partitions. A fixed number is its only row."""
-
-    counts: tuple[tuple[int, int], ...]  # (least bytes emitted, number of partitions), ascending from 0 bytes
-    reason: str = ""  # why the number is fixed, if it is
-
-    @staticmethod
-    def fixed(count: int, reason: str) -> "Partitions":
-        return Partitions(((0, count),), reason)
-
-    @property
-    def most(self) -> int:
-        return self.counts[-1][1]
-
-
 class Shuffle(Node, frozen=True):
     """Sends each pair to its key's partition. Only a `Reduce` reads it."""
 
@@ -111,7 +97,7 @@ class Shuffle(Node, frozen=True):
     sort_key: By | None
     combiner: Reducer | None
     folded: BuiltIn | None  # the step's reducer if it is built in, so that map tasks fold the values
-    partitions: Partitions | None  # None until a rule has chosen them
+    partitions: TaskCount | None  # None until a rule has chosen them
 
     @property
     def name_of(self) -> Callable[[Any], str | int] | None:
@@ -179,12 +165,10 @@ class Write(Node, frozen=True):
     config: MapReduce
     writer: Writer
     # If given, the pairs are stored first and then gathered into so many parts. Else each task writes one.
-    gathers: Partitions | None = None
+    gathers: TaskCount | None = None
     # Tasks may keep a copy of a small part's pairs, from which the commit writes one joined part. It either
     # puts the copies end to end ("in order"), or merges them by key ("by group").
-    copying: Literal["in order", "by group"] | None = (
-        None  # how small parts are copied, in order to be joined
-    )
+    copying: Literal["in order", "by group"] | None = None
 
 
 _N = TypeVar("_N", bound=Node)

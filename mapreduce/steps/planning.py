@@ -8,19 +8,9 @@ from mapreduce import formats
 from mapreduce.config import Items, Mapper, MapReduce, Reducer, TableMapper, as_code
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.inputs import is_in_memory, may_split
-from mapreduce.planning.nodes import (
-    Input,
-    Map,
-    NodeId,
-    Partitions,
-    Reduce,
-    Scan,
-    Shuffle,
-    StepSettings,
-    Tabulate,
-    Union,
-)
+from mapreduce.planning.nodes import Input, Map, NodeId, Reduce, Scan, Shuffle, StepSettings, Tabulate, Union
 from mapreduce.planning.outputs import is_like_input
+from mapreduce.planning.task_counts import TaskCount
 from mapreduce.planning.translation import Translation
 from mapreduce.reducers import built_in
 from mapreduce.steps.combiners import combiner_of
@@ -53,7 +43,7 @@ def add_map_reduce(config: MapReduce, translation: Translation) -> NodeId:
         sort_key=config.sort_key,
         combiner=combiner,
         folded=built_in(config.reducer),
-        partitions=Partitions.fixed(config.partitions, "partitions= is given") if config.partitions else None,
+        partitions=TaskCount.fixed(config.partitions, "partitions= is given") if config.partitions else None,
     )
     reducer = as_code(config.reducer, Reducer, "reducer")
     return translation.add(Reduce(step, (translation.add(shuffle),), reducer, config.sort_values))

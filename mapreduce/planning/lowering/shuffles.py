@@ -6,17 +6,15 @@ from typing import NamedTuple, cast
 
 from framework.plan import Read, Sizing, Task
 from mapreduce.config import Sorted
-from mapreduce.planning.lowering.counts import Added, TaskCount
 from mapreduce.planning.lowering.stages import Stages
-from mapreduce.planning.lowering.tasks import Head, Tail
-from mapreduce.planning.nodes import NodeId, Partitions, Reduce, Shuffle
+from mapreduce.planning.lowering.tasks import Head, Tail, names_of
+from mapreduce.planning.nodes import NodeId, Reduce, Shuffle
+from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.reducers import built_in
 from mapreduce.tasks.reduce_task import ReduceTask
 from mapreduce.tasks.sinks.blocks import Hashing, Shuffling
 from mapreduce.tasks.sinks.fused import Fused
 from mapreduce.tasks.sinks.sink import Sink
-
-ONE_TASK = TaskCount.fixed(1)
 
 
 class Shuffled(NamedTuple):
@@ -29,7 +27,7 @@ class Shuffled(NamedTuple):
 
 def lower_shuffle(lowering: Stages, number: NodeId, node: Shuffle) -> Shuffled:
     """Add the stages that divide the node's pairs among partitions."""
-    partitions = cast(Partitions, node.partitions)
+    partitions = cast(TaskCount, node.partitions)
     side_files = lowering.side_files(node.step)
     shuffling = partial(
         Shuffling,
@@ -42,8 +40,8 @@ def lower_shuffle(lowering: Stages, number: NodeId, node: Shuffle) -> Shuffled:
     if isinstance(node.partitioner, Sorted) and partitions.most > 1:
         return _into_ranges(lowering, number, node, shuffling)
     sink = shuffling(Hashing(partitions.most, node.name_of))
-    stages = _names(lowering.into(node.source, Tail(sink, number, codes=(node.combiner,))))
-    return Shuffled(stages, partitions.most, TaskCount(partitions.counts, by=stages))
+    stages = names_of(lowering.into(node.source, Tail(sink, number, codes=(node.combiner,))))
+    return Shuffled(stages, partitions.most, partitions.following(stages))
 
 
 def _into_ranges(
@@ -55,7 +53,7 @@ def _into_ranges(
     """
     from mapreduce.tasks.sinks import sampling
 
-    step, counts = node.step, cast(Partitions, node.partitions).counts
+    step, partitions = node.step, cast(TaskCount, node.partitions)
     held = lowering.into(node.source, Tail(sampling.Hold(node.folded), number))
     # Each sampler gets a block of its own from `Number`, so that none has to read what is for the others.
     first_blocks, next_block = {}, sampling.PARTITIONS + 1
@@ -63,18 +61,18 @@ def _into_ranges(
         first_blocks[added.name] = next_block
         next_block += added.count.most
     add = partial(lowering.add, step, role="minor")
-    numbering = sampling.Number(first_blocks, Sizing(_names(held), counts))
-    numbered = add("number", numbering, ONE_TASK, reads=_names(held)).name
+    numbering = sampling.Number(first_blocks, Sizing(names_of(held), partitions.counts))
+    numbered = add("number", numbering, ONE_TASK, reads=names_of(held)).name
     samples = []
     for added in held:
         sample = sampling.Sample(added.name, numbered, first_blocks[added.name])
         samples.append(add("sample", sample, added.count, reads=[Read(added.name, aligned=True), numbered]))
-    bound = sampling.Bound(_names(samples), numbered, node.sort_key, step.budget_bytes)
-    bounded = add("bound", bound, ONE_TASK, reads=[*_names(samples), numbered]).name
+    bound = sampling.Bound(names_of(samples), numbered, node.sort_key, step.budget_bytes)
+    bounded = add("bound", bound, ONE_TASK, reads=[*names_of(samples), numbered]).name
     sink = shuffling(sampling.Ranging(bounded, node.sort_key))
     tail = Tail(sink, number, reads=(bounded, *sink.side_files.stages()), codes=(node.combiner,))
-    stages = _names([lowering.copy(number, added, tail, kind="partition") for added in held])
-    return Shuffled(stages, None, TaskCount(counts, by=_names(held)))
+    stages = names_of([lowering.copy(number, added, tail, kind="partition") for added in held])
+    return Shuffled(stages, None, partitions.following(names_of(held)))
 
 
 def reduce_head(lowering: Stages, number: NodeId, shuffled: Shuffled) -> Head:
@@ -111,7 +109,3 @@ def _ends_in_a_shuffle(sink: Sink) -> bool:
     while isinstance(sink, Fused):
         sink = sink.sink
     return isinstance(sink, Shuffling)
-
-
-def _names(stages: list[Added]) -> tuple[str, ...]:
-    return tuple(added.name for added in stages)

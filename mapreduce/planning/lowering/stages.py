@@ -17,9 +17,9 @@ from framework.plan import Demand, Read, Role, Task
 from mapreduce.config import TableMapper
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import stage_demand
-from mapreduce.planning.lowering.counts import Added, TaskCount
-from mapreduce.planning.lowering.tasks import Head, Lowered, Tail
+from mapreduce.planning.lowering.tasks import Added, Head, Lowered, Tail, names_of
 from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Scan, StepSettings
+from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.copy_tasks import Copy, Gather
@@ -117,6 +117,20 @@ class Stages(ABC):
         self.lowered.append(Lowered(kind, step.name, count, nodes))
         return Added(stage, count)
 
+    def add_minor(
+        self,
+        kind: str,
+        body: StageBody,
+        tasks: Sequence[Task] = (Task(),),
+        *,
+        reads: Iterable[str] = (),
+        step: str = "",
+        is_cached: bool = False,
+    ) -> str:
+        """Add a minor stage that has no step's timeout or demand, and return its name."""
+        self.lowered.append(Lowered(kind, step, TaskCount.fixed(len(tasks))))
+        return self.builder.add(kind, body, tasks, reads, step=step, role="minor", is_cached=is_cached)
+
     def copy(self, number: NodeId, stored: Added, tail: Tail, kind: str = "write") -> Added:
         """Add a stage that only passes what one stage has stored for this node on to a sink."""
         body = partial(
@@ -163,13 +177,13 @@ class Stages(ABC):
     def limit_for(self, reader: NodeId) -> int | None:
         """Return how many records a node is to take if it reads the input of a trial, or else None."""
         source = self.graph[self.graph[reader].source]
-        return self.builder.options.limit if isinstance(source, Scan) and source.input.feed.is_trial else None
+        return self.builder.options.limit if isinstance(source, Scan) else None
 
     def _side_stages(self, side: NodeId, step: StepSettings) -> tuple[str, ...]:
         """Return the stages from which a step reads a side input. If it also maps that, add a copy of it."""
-        stages = tuple(added.name for added in self.stored[side])
+        stages = names_of(self.stored[side])
         if side not in self._sources[step]:
             return stages
         # A task reads a stage in one way only, and here it needs both its own share and the whole.
         whole = Gather(stages, Materializing(), step.budget_bytes)
-        return (self.add(step, "copy", whole, TaskCount.fixed(1), reads=stages, role="minor").name,)
+        return (self.add(step, "copy", whole, ONE_TASK, reads=stages, role="minor").name,)

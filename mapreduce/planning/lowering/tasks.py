@@ -1,14 +1,14 @@
 """How a task is put together: the head that makes pairs, and the tail that does something with them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from framework.plan import Read, Task
-from mapreduce.planning.lowering.counts import TaskCount
 from mapreduce.planning.nodes import NodeId
+from mapreduce.planning.task_counts import TaskCount
 from mapreduce.tasks.feeds.stretch import Feed
 from mapreduce.tasks.shipped import StageBody
 from mapreduce.tasks.sinks.sink import Sink
@@ -47,6 +47,13 @@ class Tail(Struct, frozen=True):
     codes: tuple[object, ...] = ()  # the user's objects that the sink runs
 
 
+class Added(Struct, frozen=True):
+    """A stage that is in the plan."""
+
+    name: str
+    count: TaskCount
+
+
 class Lowered(NamedTuple):
     """A stage with the nodes that it runs, for `explain`."""
 
@@ -54,6 +61,10 @@ class Lowered(NamedTuple):
     step: str
     tasks: TaskCount
     nodes: tuple[NodeId, ...] = ()  # those that do its work, and last the one that takes its pairs
+
+
+def names_of(stages: Iterable[Added]) -> tuple[str, ...]:
+    return tuple(added.name for added in stages)
 
 
 def ways_to_share(tasks: int, slots: int) -> int:

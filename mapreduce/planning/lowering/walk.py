@@ -14,9 +14,8 @@ from msgspec.structs import replace
 from framework.plan import Read, Task
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.lowering import shuffles, writes
-from mapreduce.planning.lowering.counts import Added, TaskCount
 from mapreduce.planning.lowering.stages import Stages
-from mapreduce.planning.lowering.tasks import Fed, Head, Lowered, Tail, ways_to_share
+from mapreduce.planning.lowering.tasks import Added, Fed, Head, Tail, names_of, ways_to_share
 from mapreduce.planning.nodes import (
     Graph,
     Iterate,
@@ -31,6 +30,7 @@ from mapreduce.planning.nodes import (
     Union,
     Write,
 )
+from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.storage.output import Output
 from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines
 from mapreduce.tasks.feeds.steps import StepFeed
@@ -62,8 +62,7 @@ class Lowering(Stages):
                     destinations.append(writes.lower_write(self, number, node))
         allowances = tuple(step.allowance for step in dict.fromkeys(node.step for node in self.graph.nodes))
         stages = [stage for destination in destinations for stage in destination.stages]
-        self.builder.add("commit", CommitParts(tuple(destinations), allowances), 1, stages, role="minor")
-        self.lowered.append(Lowered("commit", "", TaskCount.fixed(1)))
+        self.add_minor("commit", CommitParts(tuple(destinations), allowances), reads=stages)
 
     def into(self, number: NodeId, tail: Tail) -> list[Added]:
         """Add the stages that give a node's pairs to a tail, and return those that end in its sink."""
@@ -134,12 +133,10 @@ class Lowering(Stages):
         feed, tasks = node.input.feed, node.input.tasks
         if not node.input.surveys:
             return Fed(feed, TaskCount.fixed(len(tasks)), tasks, ())
-        add = partial(self.builder.add, step=node.step.name, role="minor", is_cached=node.step.is_cached)
+        add = partial(self.add_minor, step=node.step.name, is_cached=node.step.is_cached)
         surveyed = add("count lines", CountLines(feed), node.input.surveys)
-        settled = add("number lines", NumberLines(feed, surveyed), 1, [surveyed])
+        settled = add("number lines", NumberLines(feed, surveyed), reads=[surveyed])
         self.builder.reuse.keeping.surveys.add(settled)
-        self.lowered.append(Lowered("count lines", node.step.name, TaskCount.fixed(len(node.input.surveys))))
-        self.lowered.append(Lowered("number lines", node.step.name, TaskCount.fixed(1)))
         feed = dataclasses.replace(feed, settled=settled)
         return Fed(feed, TaskCount.fixed(len(tasks)), tasks, (Read(settled),))
 
@@ -164,9 +161,7 @@ class Lowering(Stages):
 
         sink = Tabulating(node.layout, self.graph[node.source].step.number)
         self.stored[number] = self.into(node.source, Tail(sink, number))
-        stages = tuple(added.name for added in self.stored[number])
+        stages = names_of(self.stored[number])
         key_column = node.layout.key if isinstance(node.layout.key, str) else None
         body = AgreeOnTypes(stages, key_column)
-        self._agreed[number] = self.add(
-            node.step, "types", body, TaskCount.fixed(1), reads=stages, role="minor"
-        ).name
+        self._agreed[number] = self.add(node.step, "types", body, ONE_TASK, reads=stages, role="minor").name

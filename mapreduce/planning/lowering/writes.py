@@ -4,10 +4,10 @@ from functools import partial
 from typing import cast
 
 from framework.plan import Task
-from mapreduce.planning.lowering.counts import Added, TaskCount
 from mapreduce.planning.lowering.stages import Stages
-from mapreduce.planning.lowering.tasks import Head, Tail
-from mapreduce.planning.nodes import Materialize, NodeId, Partitions, Scan, Write
+from mapreduce.planning.lowering.tasks import Added, Head, Tail, names_of
+from mapreduce.planning.nodes import Materialize, NodeId, Scan, Write
+from mapreduce.planning.task_counts import TaskCount
 from mapreduce.tasks.copy_tasks import Gather
 from mapreduce.tasks.output.commit import Destination
 from mapreduce.tasks.output.joining import Joining
@@ -29,19 +29,19 @@ def lower_write(lowering: Stages, number: NodeId, node: Write) -> Destination:
     # The commit may join small parts, unless a partitioner or the input files have named them.
     if not lowering.graph.has_names(node.source):
         joining = Joining(parts, node.step.budget_bytes, node.config.sort_key)
-    return Destination(output, tuple(added.name for added in stages), node.writer._hides_manifest, joining)
+    return Destination(output, names_of(stages), node.writer._hides_manifest, joining)
 
 
-def _gathered(lowering: Stages, number: NodeId, node: Write, partitions: Partitions, parts: Parts) -> Added:
+def _gathered(lowering: Stages, number: NodeId, node: Write, partitions: TaskCount, parts: Parts) -> Added:
     """Add the stages that store the pairs, and the one that gathers them into so many parts."""
     if isinstance(lowering.graph[node.source], Materialize):
         stored = lowering.stored[node.source]
     else:
         stored = lowering.into(node.source, Tail(Materializing(), number))
-    stages = tuple(added.name for added in stored)
+    stages = names_of(stored)
     is_given = bool(node.config.partitions)
     body = partial(Gather, stages, budget_bytes=node.step.budget_bytes, writes_empty=is_given)
-    count = TaskCount(partitions.counts, by=stages)
+    count = partitions.following(stages)
     return lowering.stage(
         Head("write", number, body, count, (Task(),) * count.most, stages), Tail(parts, number)
     )

@@ -14,11 +14,12 @@ from mapreduce.shipping.generators import is_generator
 from mapreduce.shipping.ownership import is_ours, is_users
 
 if TYPE_CHECKING:
+    from mapreduce.analysis.effects import Effects
     from mapreduce.analysis.footprints import Footprint
 
 _NO_RECORDS = (Code, InputFormat, OutputFormat)
 # Using these shares no state between steps, since each step has a context of its own.
-HARMLESS = ("context.count", "context.path", "context.paths")
+_HARMLESS = ("context.count", "context.path", "context.paths")
 _RANDOM_WORDS = frozenset({"random", "manual_seed"})
 # These change how a library computes, for all code in the process.
 _SETTING_WORDS = frozenset(
@@ -27,7 +28,11 @@ _SETTING_WORDS = frozenset(
 
 
 class RecordClasses:
-    """The user's classes whose objects a job's records may be. They are looked for only when asked."""
+    """The user's classes whose objects a job's records may be. They are looked for only when asked.
+
+    They take a walk of their own, through all of the job's code, since a step's footprint depends on the
+    classes that any other step may send it.
+    """
 
     def __init__(self) -> None:
         self.roots: list[object] = []  # all of the job's code, and the classes of its Items
@@ -77,9 +82,7 @@ class Codes:
 
     @cached_property
     def may_keep_state(self) -> bool:
-        from mapreduce.analysis.effects import effects_of  # Only steps that share something pay for it.
-
-        return any(effects_of(callee, HARMLESS).keeps_state for callee in self._callees())
+        return any(effects_in_a_step(callee).keeps_state for callee in self._callees())
 
     def _callees(self) -> Iterator[object]:
         for each in self.objects:
@@ -87,6 +90,13 @@ class Codes:
             for callee in callees:
                 if callee is not None and not is_ours(str(getattr(callee, "__module__", ""))):
                     yield callee
+
+
+def effects_in_a_step(callee: object) -> "Effects":
+    """Return what a step's function or method may do besides giving a result and using its context."""
+    from mapreduce.analysis.effects import effects_of  # Most jobs never ask.
+
+    return effects_of(callee, _HARMLESS)
 
 
 def _users_code_in(given: object) -> list[object]:
@@ -132,12 +142,13 @@ def _why_they_may_meet_outside(earlier: list["Footprint"], later: "Footprint") -
 
     Return None unless both the later step and an earlier one have a way to reach outside the process.
     """
-    from mapreduce.analysis.outside import way_outside
+    from mapreduce.analysis.outside import harmless_attributes, way_outside
 
-    laters = way_outside(later, earlier)
+    harmless = harmless_attributes([*earlier, later])
+    laters = way_outside(later, harmless)
     if laters is None:
         return None
     for footprint in earlier:
-        if its := way_outside(footprint, [*earlier, later]):
+        if its := way_outside(footprint, harmless):
             return f"it uses {its} and the next step uses {laters}, so they may meet in a file or a service"
     return None

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from mapreduce.config import BatchMapper, Mapper, TableMapper, overrides
 from mapreduce.planning.nodes import Graph, Map, Node, NodeId, Pipe
-from mapreduce.planning.rules.interference import HARMLESS
+from mapreduce.planning.rules.interference import effects_in_a_step
 
 
 def lend_unchanged_values(graph: Graph) -> Graph:
@@ -22,11 +22,9 @@ def lend_unchanged_values(graph: Graph) -> Graph:
 
 
 def _changes_nothing(mapper: Mapper) -> bool:
-    from mapreduce.analysis.effects import effects_of  # Only a chain of three steps pays for it.
-
     if isinstance(mapper, BatchMapper | TableMapper):
         return False
     # The analysis sees the mapper as it is now, and not what setting it up would make of it.
     if any(overrides(mapper, method) for method in ("setup_process", "setup", "groupby")):
         return False
-    return effects_of(mapper.map, HARMLESS).why_impure is None
+    return effects_in_a_step(mapper.map).why_impure is None

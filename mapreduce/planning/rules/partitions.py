@@ -10,9 +10,10 @@ from typing import cast
 from msgspec.structs import replace
 
 from mapreduce.config import BatchMapper, Mapper, Sorted, TableMapper, overrides
-from mapreduce.planning.nodes import Graph, Iterate, Map, Node, NodeId, Partitions, Reduce, Shuffle
+from mapreduce.planning.nodes import Graph, Iterate, Map, Node, NodeId, Reduce, Shuffle
 from mapreduce.planning.partition_counts import ONE_PART_BYTES, combined_partitions, default_partitions
 from mapreduce.planning.reuse import CACHED_PARTITIONS
+from mapreduce.planning.task_counts import TaskCount
 
 GROWN_BYTES = 32 << 20  # A small input has one partition, unless it emits more than this.
 LEAST_PARTITIONS = 8  # for a large input that emits little, since its reducer may be slow
@@ -30,20 +31,20 @@ def choose_partitions(graph: Graph) -> Graph:
         for_bytes = combined_partitions if shuffle.combiner or shuffle.folded else default_partitions
         estimate = for_bytes(shuffle.step.input_bytes)
         if shuffle.step.is_cached:
-            partitions = Partitions.fixed(CACHED_PARTITIONS, "a new file must not change a cached task")
+            partitions = TaskCount.fixed(CACHED_PARTITIONS, "a new file must not change a cached task")
         elif number in before_loops:
-            partitions = Partitions.fixed(estimate, "a graph's checkpoint must know its stages")
+            partitions = TaskCount.fixed(estimate, "a graph's checkpoint must know its stages")
         elif shuffle.source in follow_splits:
-            partitions = Partitions.fixed(estimate, "what its mapper emits may depend on the splits")
+            partitions = TaskCount.fixed(estimate, "what its mapper emits may depend on the splits")
         elif shuffle.step.input_bytes <= ONE_PART_BYTES and _is_best_whole(shuffle, graph, number):
-            partitions = Partitions.fixed(1, "the input is small")
+            partitions = TaskCount.fixed(1, "the input is small")
         else:
             partitions = by_emitted_bytes(for_bytes, shuffle.step.input_bytes)
         chosen[number] = replace(shuffle, partitions=partitions)
     return graph.replacing(chosen)
 
 
-def by_emitted_bytes(for_bytes: Callable[[int], int], input_bytes: int) -> Partitions:
+def by_emitted_bytes(for_bytes: Callable[[int], int], input_bytes: int) -> TaskCount:
     """Return partitions that follow what is emitted, within limits that the size of the input sets.
 
     Map tasks must divide their pairs for the most that there may be, so that number is not far above the
@@ -57,7 +58,7 @@ def by_emitted_bytes(for_bytes: Callable[[int], int], input_bytes: int) -> Parti
         count = min(for_bytes(size_bytes + 1), most)
         if count > counts[-1][1] and (input_bytes > ONE_PART_BYTES or size_bytes >= GROWN_BYTES):
             counts.append((size_bytes + 1, count))
-    return Partitions(tuple(counts))
+    return TaskCount(tuple(counts))
 
 
 def _is_best_whole(shuffle: Shuffle, graph: Graph, number: NodeId) -> bool:

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from mapreduce import formats
 from mapreduce.config import Sorted, overrides
 from mapreduce.formats.base.writer import Writer
-from mapreduce.planning.nodes import Graph, Node, NodeId, Partitions, Reduce, Shuffle, Write
+from mapreduce.planning.nodes import Graph, Node, NodeId, Reduce, Shuffle, Write
 from mapreduce.planning.partition_counts import ONE_PART_BYTES, default_partitions
 from mapreduce.planning.rules.partitions import by_emitted_bytes
+from mapreduce.planning.task_counts import TaskCount
 from mapreduce.reducers import built_in
 
 
@@ -23,7 +24,7 @@ def join_small_outputs(graph: Graph) -> Graph:
     for number, write in graph.each(Write):
         is_map_only, given = bool(graph.maps_of(write.source)), write.config.partitions
         if given and is_map_only:
-            changed[number] = replace(write, gathers=Partitions.fixed(given, "partitions= is given"))
+            changed[number] = replace(write, gathers=TaskCount.fixed(given))
         elif given or write.writer.like_input or write.step.is_cached:
             continue  # Its parts follow the given number, the input files or the cached tasks.
         elif is_map_only and write.step.input_bytes <= ONE_PART_BYTES:
