@@ -5,16 +5,8 @@ import pytest
 from mapreduce import Items, JobFailed
 from mapreduce.formats import JsonLines
 from tests.support.jobs import run
-from tests.support.s3 import serving
 
 DENIED, NOT_IMPLEMENTED = (403, "AccessDenied"), (501, "NotImplemented")
-
-
-@pytest.fixture
-def s3():
-    with serving() as s3:
-        s3.backend.create_bucket("bucket", "us-east-1")
-        yield s3
 
 
 def lines(source):

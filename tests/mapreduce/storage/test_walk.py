@@ -20,7 +20,6 @@ from mapreduce.errors import NoMatch
 from mapreduce.storage import list_all
 from mapreduce.storage.client import StorageClient
 from tests.support.programs import write
-from tests.support.s3 import serving
 from tests.support.store import fm, put
 
 pytestmark = pytest.mark.usefixtures("work")
@@ -127,13 +126,6 @@ def test_random_patterns_give_the_same_on_a_disk_behind_a_url_and_in_the_store()
         finally:
             memory.rm("/trees", recursive=True)
     assert min(ends["files"], ends[NoMatch], ends[JobFailed]) > 20, ends
-
-
-@pytest.fixture
-def s3():
-    with serving() as s3:
-        s3.backend.create_bucket("bucket", "us-east-1")
-        yield s3
 
 
 def test_random_patterns_give_the_same_on_a_disk_and_in_a_bucket(s3):
