@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from mapreduce.analysis.words import words_in
 from mapreduce.commands import overwrites
 from mapreduce.commands.locales import submitters_locale
-from mapreduce.commands.reach import SYSTEM, reach_of, script_at
+from mapreduce.commands.reach import is_system_path, reach_of, script_at
 from mapreduce.commands.script import NamedFile, Script
 from mapreduce.commands.syntax import COMMENT, CONTROLS, split_at, tokens
 from mapreduce.errors import JobFailed
@@ -178,6 +178,6 @@ def _glued(word: str) -> Iterator[tuple[int, str]]:
 def _is_to_be_sent(name: str) -> bool:
     """Return whether this is a readable local file, and not one that each machine has for itself."""
     path = os.path.expanduser(name)
-    if os.path.isabs(path) and (path.startswith(SYSTEM) or os.path.dirname(path) in os.get_exec_path()):
+    if os.path.isabs(path) and (is_system_path(path) or os.path.dirname(path) in os.get_exec_path()):
         return False
     return os.path.isfile(path) and os.access(path, os.R_OK)

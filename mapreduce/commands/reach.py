@@ -19,11 +19,11 @@ from mapreduce.commands.syntax import COMMENT
 from mapreduce.shipping.settings.environment import shell_variables
 from mapreduce.tasks.reuse.named import entries_of
 from mapreduce.tasks.reuse.sight_log import SightLog
-from mapreduce.tasks.reuse.watch import Watch
+from mapreduce.tasks.reuse.watch import SHARED_MEMORY, Watch
 
 SCRIPT_BYTES = 1 << 16  # A larger file is taken for data, unless it says that it is a script.
 # Each machine has its own copy of these folders, so their files are neither sent nor followed.
-SYSTEM = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/dev/", "/proc/", "/sys/", "/nix/", "/System/")
+_SYSTEM = ("/bin/", "/sbin/", "/usr/", "/lib/", "/etc/", "/dev/", "/proc/", "/sys/", "/nix/", "/System/")
 _READ_BY_MANY = ("TZ", "POSIXLY_CORRECT")  # Programs read these variables without being told to.
 _SEARCH_PATHS = ("PYTHONPATH", "PERL5LIB", "RUBYLIB", "AWKPATH")
 _MODULE_SUFFIXES = ("", ".py", ".pm", ".rb", ".awk")
@@ -98,7 +98,7 @@ def reach_of(command: str, sent: Mapping[str, str], runs_in: str = "") -> Reach:
         found.update(_files_called(names, filter(None, [folder, runs_in, *libraries])))
         for path in found - paths:
             place = expanded(path, os.environ)
-            if os.path.isabs(place) and not place.startswith(SYSTEM):
+            if os.path.isabs(place) and not is_system_path(place):
                 unread.append((script_at(place), os.path.dirname(os.path.realpath(place))))
         paths |= found
         all_names |= names
@@ -124,6 +124,11 @@ def count_reach_here(command: str, use: Hashable, task: TaskContext) -> None:
     if (command, use) not in reaches:
         reaches[command, use] = reach_of(command, {}, os.getcwd())
     reaches[command, use].count(os.environ, task)
+
+
+def is_system_path(path: str) -> bool:
+    """Return whether an absolute path lies in a folder that each machine has its own copy of."""
+    return path.startswith(_SYSTEM) and not path.startswith(SHARED_MEMORY)
 
 
 def script_at(path: str) -> str:

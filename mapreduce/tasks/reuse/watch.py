@@ -34,6 +34,7 @@ from mapreduce.tasks.reuse.stamps import UNKNOWN, Sight, Stamp, changed_at, may_
 
 MOST_CONFIGURATIONS = 32  # Past this many, the small files that a process reads are its data.
 _ANY_PROCESS = Sight("process", b"")
+SHARED_MEMORY = "/dev/shm/"  # It holds the user's ordinary files, although it lies among the devices.
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _FROM_FILES = (SourceFileLoader, SourcelessFileLoader, ExtensionFileLoader)
@@ -48,7 +49,7 @@ class Watch:
         """`ignored` are files and folders that do not count."""
         self.seen: dict[Sight, Stamp] = {}  # in order, each as it was when it was first seen
         self.scope = scope
-        self._ignored = (*(os.path.join(folder, "") for folder in ignored), *_NOT_DATA)
+        self._ignored = tuple(os.path.join(folder, "") for folder in ignored)
         self._read: set[str] = set()
         self._written: set[str] = set()
         self._made: set[str] = set()  # those of the written files that hold only what tasks wrote
@@ -136,8 +137,14 @@ class Watch:
 
     def _see(self, kind: Literal["file", "listing"], path: str) -> None:
         """Note a file or a folder's listing, unless it is ignored or part of Python."""
-        if not f"{path}/".startswith(self._ignored) and not _is_standard(path):
+        if not self._ignores(path) and not _is_standard(path):
             self._note(Sight(kind, os.fsencode(path)))
+
+    def _ignores(self, path: str) -> bool:
+        """Return whether a path is among the ignored ones, or belongs to the kernel."""
+        folder = f"{path}/"
+        is_kernels = folder.startswith(_NOT_DATA) and not folder.startswith(SHARED_MEMORY)
+        return is_kernels or folder.startswith(self._ignored)
 
     def _note(self, sight: Sight) -> None:
         """Stamp a sight now, unless it has been seen before."""
@@ -211,13 +218,13 @@ class Watch:
     def _may_be_data(self, sight: Sight) -> bool:
         """Return whether it is not the job's source, its output, or a folder around either."""
         path = os.fsdecode(sight.name)
-        if f"{path}/".startswith(self._ignored):
+        if self._ignores(path):
             return False
         if sight.kind != "tree":
             return path not in self._written and path not in self.scope.code_files
         project = os.path.commonpath(list(self.scope.code_files) or [os.getcwd()])
         installations = (sys.prefix, sys.base_prefix, *map(os.path.dirname, os.get_exec_path()))
-        around = (os.getcwd(), project, *installations, *self._written, *self._ignored)
+        around = (os.getcwd(), project, *installations, *self._written, *self._ignored, *_NOT_DATA)
         return not any(is_within(inner, path) for inner in around)
 
     def _see_records(self) -> None:

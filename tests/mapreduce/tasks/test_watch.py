@@ -8,6 +8,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -158,6 +159,22 @@ def test_a_cached_task_is_reused_until_a_file_that_it_has_read_changes(how):
     assert [once(), once()] == [(1, 0), (1, 1)]
     store(2)
     assert once() == (2, 0)
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+def test_a_file_in_shared_memory_counts_although_devices_do_not():
+    def once():
+        result = run(
+            "in", lambda _, line: [(price.read_text() + Path(os.devnull).read_text(), 1)], cache=True
+        )
+        return *dict(result), result.stats["map_tasks_reused"]
+
+    write("in", "price\n")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        price = write(f"{folder}/price", "1")
+        assert [once(), once()] == [("1", 0), ("1", 1)]
+        write(price, "2")
+        assert once() == ("2", 0)
 
 
 COMMANDS = {
