@@ -1,8 +1,11 @@
+import functools
 import gc
 import os
+import re
 import signal
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -17,6 +20,8 @@ settings.load_profile("seeded")
 # A runner in the background ignores SIGINT, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+_collected = {}  # the modules of `tests` by name, other than its packages
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -26,17 +31,33 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    """Leave each test only its own module, since a job looks through all those of its program."""
-    for name in [name for name in sys.modules if name.startswith("tests.") and ".test_" in name]:
-        del sys.modules[name]
+    for name, module in sys.modules.items():
+        if name.startswith("tests.") and not hasattr(module, "__path__"):
+            _collected[name] = module
     gc.freeze()  # Otherwise every full collection would go through all the libraries that tests import.
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _own_module(request):
-    sys.modules[request.module.__name__] = request.module
-    yield
-    del sys.modules[request.module.__name__]
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Leave each test only the modules of `tests` that it uses, since a job looks through them all."""
+    own = item.module.__name__
+    folder = own.rpartition(".")[0]
+    used = _with_imports(own) | _with_imports(f"{folder}.conftest")
+    for name, module in _collected.items():
+        if name in used:
+            sys.modules[name] = module
+        else:
+            sys.modules.pop(name, None)
+
+
+@functools.cache
+def _with_imports(name):
+    """Return the names of a module of `tests`, if there is one, and of all that it imports from there."""
+    if name not in _collected:
+        return set()
+    source = Path(_collected[name].__file__).read_text()
+    imported = re.findall(r"^from (tests\.\S+) import", source, re.MULTILINE)
+    return {name}.union(*map(_with_imports, imported))
 
 
 @pytest.fixture(autouse=True)
