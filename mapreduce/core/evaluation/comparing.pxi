@@ -10,8 +10,7 @@ from mapreduce.core.inline.buffers cimport compare, equal, hash_of
 from mapreduce.core.inline.python cimport PyObject_RichCompareBool, Py_EQ
 from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, INT, NONE, OBJECT, SET, TEXT, TUPLE, Value
 from mapreduce.core.native cimport Span
-from mapreduce.core.leaves.evaluator cimport FOR_A_CALL, object_of  # in objects.pxi
-from mapreduce.core.leaves.evaluator cimport is_counter  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport FOR_A_CALL, is_counter, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_DEPTH, Arena, count_in, give_up, is_number, is_sequence, is_text, is_true, items_in, set_bool,
     span_in,

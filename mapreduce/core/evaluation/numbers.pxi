@@ -7,8 +7,6 @@ from mapreduce.core.inline.cells cimport POWERS_OF_TEN, parse_integer, parse_rea
 from mapreduce.core.inline.python cimport PY_VERSION_HEX
 from mapreduce.core.leaves.evaluator cimport FLOAT, INT, Value
 from mapreduce.core.leaves.evaluator cimport fits_a_float, real_in  # in comparing.pxi
-from mapreduce.core.leaves.evaluator cimport add_sequences  # in sequences.pxi
-from mapreduce.core.leaves.evaluator cimport op_concat  # in strings.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, is_integer, is_number, is_sequence, is_text, items_in, set_bool, set_float, set_int,
     span_in,
@@ -29,13 +27,11 @@ cdef inline bint are_numbers(Value** args) noexcept:
     return is_number(args[0]) and is_number(args[1])
 
 
-cdef int op_add(Arena arena, Value** args, Value* out) except -1:
+cdef inline int add_numbers(Value** args, Value* out) noexcept:
     cdef int64_t result = 0
     if are_integers(args):
         return not sum_overflows(args[0].to.integer, args[1].to.integer, &result) and set_int(out, result)
-    if are_numbers(args):
-        return set_float(out, real_in(args[0]) + real_in(args[1]))
-    return op_concat(arena, args, out) if is_text(args[0]) else add_sequences(arena, args, out)
+    return set_float(out, real_in(args[0]) + real_in(args[1]))
 
 
 cdef int op_sub(Arena arena, Value** args, Value* out) except -1:

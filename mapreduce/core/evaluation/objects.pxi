@@ -162,6 +162,10 @@ cdef int borrow(Arena arena, given, Value* out) except -1:
     return freeze(arena, out, 0)
 
 
+cdef inline bint is_counter(Value* value) noexcept:
+    return value.tag == DICT and value.to.box.default == <PyObject*>Counter
+
+
 cdef inline object text_object(Value* text):
     return ascii_text(span_in(text)) if text.tag == ASCII else text_of(span_in(text))
 
@@ -211,7 +215,7 @@ cdef object dict_object_of(Arena arena, Box* box, Purpose purpose, int depth):
     cdef size_t index
     if not box.default:
         made = {}
-    elif <object>box.default is Counter:
+    elif box.default == <PyObject*>Counter:
         made = Counter.__new__(Counter)
     elif purpose == FOR_A_CALL:  # Reading a defaultdict may change it.
         give_up()

@@ -7,14 +7,13 @@ from mapreduce.core.leaves.evaluator cimport (  # in comparing.pxi
 )
 from mapreduce.core.leaves.evaluator cimport op_loads  # in json.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in numbers.pxi
-    op_abs, op_add, op_and, op_ceil, op_float, op_floor, op_floordiv, op_int, op_isfinite, op_isnan,
-    op_lshift, op_mod, op_mul, op_neg, op_or, op_pow, op_round, op_rshift, op_sqrt, op_sub, op_sum,
-    op_truediv, op_xor,
+    op_abs, op_and, op_ceil, op_float, op_floor, op_floordiv, op_int, op_isfinite, op_isnan, op_lshift,
+    op_mod, op_mul, op_neg, op_or, op_pow, op_round, op_rshift, op_sqrt, op_sub, op_sum, op_truediv, op_xor,
 )
 from mapreduce.core.leaves.evaluator cimport (  # in sequences.pxi
-    op_append, op_contains, op_copy, op_count, op_extend, op_freeze, op_getitem, op_iadd, op_immutable,
-    op_iterable, op_len, op_list, op_list_of, op_pop, op_sequence, op_setitem, op_slice, op_tuple,
-    op_tuple_of,
+    op_add, op_append, op_contains, op_copy, op_count, op_extend, op_freeze, op_getitem, op_iadd,
+    op_immutable, op_iterable, op_len, op_list, op_list_of, op_pop, op_sequence, op_setitem, op_slice,
+    op_tuple, op_tuple_of,
 )
 from mapreduce.core.leaves.evaluator cimport (  # in sorting.pxi
     op_most_common, op_picked, op_position_of_max, op_position_of_min, op_ranking, op_take_over,

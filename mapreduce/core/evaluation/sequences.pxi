@@ -8,8 +8,8 @@ from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
     after_character, byte_of, find_part, length_of, part_of,
 )
 from mapreduce.core.leaves.evaluator cimport are_alike  # in comparing.pxi
-from mapreduce.core.leaves.evaluator cimport op_add  # in numbers.pxi
-from mapreduce.core.leaves.evaluator cimport are_texts, count_parts  # in strings.pxi
+from mapreduce.core.leaves.evaluator cimport add_numbers, are_numbers  # in numbers.pxi
+from mapreduce.core.leaves.evaluator cimport are_texts, count_parts, op_concat  # in strings.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in tables.pxi
     ABSENT, count_of, get_from_dict, op_dict, pop_from_dict, position_of, put_item,
 )
@@ -190,6 +190,12 @@ cdef int op_extend(Arena arena, Value** args, Value* out) except -1:
         box.items[box.size + index] = items_in(args[1])[index]
     box.size += count
     return set_none(out)
+
+
+cdef inline int op_add(Arena arena, Value** args, Value* out) except -1:
+    if are_numbers(args):
+        return add_numbers(args, out)
+    return op_concat(arena, args, out) if is_text(args[0]) else add_sequences(arena, args, out)
 
 
 cdef int op_iadd(Arena arena, Value** args, Value* out) except -1:

@@ -6,8 +6,8 @@ from mapreduce.core.leaves.evaluator cimport BOOL, INT, LIST, Box, Value
 from mapreduce.core.leaves.evaluator cimport (  # in comparing.pxi
     AFTER, BEFORE, TIED, UNORDERED, Order, order_of,
 )
+from mapreduce.core.leaves.evaluator cimport is_counter  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport make_sequence, position_in  # in sequences.pxi
-from mapreduce.core.leaves.evaluator cimport is_counter  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, int_value, is_integer, is_sequence, items_in, set_int, set_none, tuple_value,
 )

@@ -7,7 +7,7 @@ from mapreduce.core.inline.buffers cimport equal
 from mapreduce.core.inline.python cimport PyObject
 from mapreduce.core.leaves.evaluator cimport DICT, INT, OBJECT, SET, TUPLE, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
-from mapreduce.core.leaves.evaluator cimport adopt_dict  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, freeze, give_up, int_value, is_sequence, is_text, items_in, set_float, set_int, set_none,
     set_value, span_in,
@@ -152,10 +152,6 @@ cdef int get_default(Arena arena, Box* box, Value* key, Value* out) except -1:
         give_up()
     add_key(arena, box, key, made)
     return set_value(out, made)
-
-
-cdef inline bint is_counter(Value* value) noexcept:
-    return value.tag == DICT and value.to.box.default == <PyObject*>Counter
 
 
 cdef int count_items(Arena arena, Box* counts, Value* sequence) except -1:
