@@ -5,7 +5,8 @@ A worker that is to blame is benched: for a while it gets none of the job's task
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from framework.plan import Attempt
 
@@ -26,8 +27,7 @@ LONGEST_BENCH_S = 60.0
 TaskId = tuple[str, int]  # stage and number
 
 
-@dataclass(slots=True)
-class _Task:
+class _Task(Struct):
     """Holds what has gone wrong with one task since it last finished."""
 
     avoid: dict[str, None] = field(default_factory=dict)  # workers on which it went wrong, the latest last
@@ -42,8 +42,7 @@ class _Task:
     unreadable_since: float = 0.0
 
 
-@dataclass(slots=True)
-class _Bench:
+class _Bench(Struct):
     """Says until when a worker gets none of the job's tasks, and how long the whole pause is."""
 
     until: float

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from framework.plan import Assignment, Attempt, Demand, Location
@@ -15,8 +15,7 @@ from framework.tracker.tasksets import Running
 from framework.views import AttemptState, AttemptView
 
 
-@dataclass(eq=False, slots=True)
-class Worker:
+class Worker(Struct, eq=False):
     """Holds what the tracker knows of one worker, or of an outside scheduler that stands in for many."""
 
     id: str

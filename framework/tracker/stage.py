@@ -4,8 +4,9 @@ A stage follows from those that it reads and the one whose task added it, and fr
 Those are its ancestors. Its version is a digest of its definition and of their results.
 """
 
-from dataclasses import dataclass, field
 from itertools import islice
+
+from msgspec import Struct, field
 
 from framework.plan import PAIR_BYTES, Load, Metrics, Stage, Task
 from framework.tracker.queue import TaskQueue
@@ -13,8 +14,7 @@ from framework.tracker.tasksets import Holder, Running, TaskSet
 from framework.views import StageView
 
 
-@dataclass(eq=False, slots=True)
-class TrackedStage:
+class TrackedStage(Struct, eq=False):
     """Holds a stage's place among the others, its present version, and the attempts at that version."""
 
     stage: Stage

@@ -1,9 +1,10 @@
 """The attempts at one version of one stage."""
 
 from collections import deque
-from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from framework.plan import Attempt, Continue, Location, Metrics, Stage, TaskResult
 from framework.protocol.orders import Locate, Progress
@@ -21,8 +22,7 @@ class Holder(NamedTuple):
     location: Location
 
 
-@dataclass(eq=False, slots=True)
-class Running:
+class Running(Struct, eq=False):
     """An attempt that holds a slot."""
 
     attempt: Attempt
@@ -36,8 +36,7 @@ class Running:
         self.view.note(progress.load)
 
 
-@dataclass(eq=False, slots=True)
-class TaskSet:
+class TaskSet(Struct, eq=False):
     """Holds the results, blocks and running attempts of one version of a stage.
 
     A stage that reads changed input gets a new version, and so a new task set. Nothing is ever invalidated:

@@ -1,14 +1,15 @@
 """The code bundle, which `packing` makes on the client and `unpacking` opens in a task process."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from mapreduce.frozen import frozen
 from mapreduce.shipping.modules.hooks import Hook
 from mapreduce.shipping.modules.importer import Module
 from mapreduce.shipping.modules.package_data import PackageData
 from mapreduce.shipping.reuse.keeping import Keeping
 
 
-@dataclass(frozen=True)
+@frozen
 class CodeBundle:
     """Holds the user's code and the program's settings. Its pickle is the shared part of a plan."""
 

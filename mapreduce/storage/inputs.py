@@ -1,10 +1,9 @@
 """A job's input files, and the names that readers pass over."""
 
 import re
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 # We leave these beside data, as do Hadoop, Spark, Dask, Databricks, Impala, EMR and the macOS Finder.
 _MARKER = re.compile(
@@ -33,8 +32,7 @@ class InputFile(Struct, frozen=True):
     columns: tuple[FolderColumn, ...] = ()  # the columns of its Hive folders, where their types are recorded
 
 
-@dataclass
-class Listing:
+class Listing(Struct):
     """Holds the files that some patterns stand for, and what else their walk has found."""
 
     files: list[InputFile] = field(default_factory=list)

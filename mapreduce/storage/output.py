@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
+from mapreduce.frozen import frozen
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.commits import (
     Changes,
@@ -70,7 +71,7 @@ class Outcome(NamedTuple):
     account: str = ""  # otherwise, what to tell the user
 
 
-@dataclass(frozen=True)
+@frozen
 class OutputRequest:
     """Holds all that a client knows of an output folder when it claims it on a disk, URL or the store."""
 

@@ -5,9 +5,9 @@ It runs in the client, and answers the requests of `served.py`.
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from framework.errors import TaskError, sendable
 from mapreduce.storage.commits import Commit
@@ -30,8 +30,7 @@ from mapreduce.storage.served import (
 _REFUSAL = "Job failed: a task asked the client for a file that is not part of the job."
 
 
-@dataclass
-class FileServer:
+class FileServer(Struct):
     """Answers the requests of one job's tasks.
 
     It gives out only the files that the job listed, and writes only inside its staging folders.

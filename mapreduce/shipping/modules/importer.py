@@ -5,12 +5,13 @@ import linecache
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
+from mapreduce.frozen import frozen
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.shipping.modules.hooks import Hook, Hooks
 from mapreduce.shipping.modules.variables import Captured, VariableName, Variables
@@ -23,7 +24,7 @@ IMPORTING: list[str] = []  # the user's modules whose top-level code is running 
 REPLAYING: set[str] = set()  # those of them that the program has imported too
 
 
-@dataclass(frozen=True)
+@frozen
 class Module:
     """Holds one of the user's modules as it travels: its source, and the values of its variables."""
 

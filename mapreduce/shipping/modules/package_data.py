@@ -7,7 +7,6 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError, reporting_full_scratch
 from framework.system.locks import lock
+from mapreduce.frozen import frozen
 from mapreduce.storage.inputs import is_skipped, is_within
 
 MAX_BYTES = 8 << 20  # The files travel in the plan, so each package may bring only this much.
@@ -31,7 +31,7 @@ class Content(NamedTuple):
     left_out: dict[str, tuple[int, int]]  # by relative path: the size and time of one that is not sent
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageData:
     """Holds the folder of one of the user's packages, for a worker that may lack it."""
 

@@ -6,7 +6,7 @@ import sys
 import tokenize
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.machinery import ModuleSpec, PathFinder
 from types import CodeType
 
@@ -18,6 +18,7 @@ from mapreduce.analysis.mentions import (
     possible_imports,
     strings_in,
 )
+from mapreduce.frozen import frozen
 from mapreduce.shipping.credentials.withheld import Vault
 from mapreduce.shipping.installed import is_installed
 from mapreduce.shipping.modules.importer import Module
@@ -25,7 +26,7 @@ from mapreduce.shipping.modules.variables import Variables
 from mapreduce.shipping.ownership import is_ours, is_users
 
 
-@dataclass(frozen=True)
+@frozen
 class UserModules:
     """Holds the user's modules that a job needs, and what their code and the job's own refer to."""
 

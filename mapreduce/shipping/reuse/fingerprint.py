@@ -10,12 +10,12 @@ the stage's mentions lead to it.
 
 from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from xxhash import xxh3_128_digest
 
 from mapreduce.analysis.mentions import Mentions
+from mapreduce.frozen import frozen
 from mapreduce.shipping.generators import GLOBALS
 from mapreduce.shipping.settings.system import READS_ARGUMENTS
 
@@ -84,7 +84,7 @@ class Fingerprint(NamedTuple):
     mentions: Mentions  # what is named by the code and data that the stage can reach by name
 
 
-@dataclass(frozen=True)
+@frozen
 class JobCode:
     """Holds the digests of a job's code, which are kept with its tasks for later runs to compare."""
 
