@@ -10,7 +10,7 @@ from framework.driver import TICK_S, Driver
 from framework.executor.context import EMBEDDED
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
-from framework.executor.processes import Template
+from framework.executor.template import Template
 from framework.plan import Location, Plan, TaskResult
 from framework.protocol.orders import Drop, Order, Printed, Release, Report, Serve
 from framework.system.resources import Resources

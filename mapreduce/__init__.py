@@ -24,10 +24,12 @@ __all__ += [
     "submit",
 ]
 
+_MODULES = {"explain": "explaining", "Result": "result", "Status": "result"}
+
 
 def __getattr__(name: str) -> object:
     """Import the client when it is first named, so that task processes start without it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "explaining" if name == "explain" else "job"
+    module = _MODULES.get(name, "job")
     return getattr(import_module(f"mapreduce.client.{module}"), name)

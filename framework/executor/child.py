@@ -3,7 +3,6 @@
 import faulthandler
 import gc
 import os
-import signal
 import socket
 import sys
 import traceback
@@ -17,6 +16,7 @@ from framework.blocks import Block
 from framework.executor.channel import Channel
 from framework.executor.context import run_attempt
 from framework.plan import Load, Location
+from framework.system.groups import kill_group
 from framework.system.limits import private_memory_bytes
 
 
@@ -51,12 +51,6 @@ def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:
     for pid in children:
         os.waitpid(pid, 0)
     os._exit(0)
-
-
-def kill_group(pid: int) -> None:
-    """Kill a task process and all that it has started, if they are still there."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
 
 
 def _preload(modules: Sequence[str]) -> None:

@@ -20,7 +20,8 @@ from framework.blocks import WHOLE_FILE, Block
 from framework.errors import BlockLost, WorkerFault
 from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.devices import Devices, Lease
-from framework.executor.processes import TaskProcess, Template
+from framework.executor.processes import TaskProcess
+from framework.executor.template import Template
 from framework.home import task_cache
 from framework.home.folders import Home
 from framework.plan import GPU, Assignment, Attempt, Failure, Load, Location, TaskResult
@@ -272,6 +273,8 @@ class Executor:
         task_cache.settle(job.site.folder / task_cache.FOLDER, succeeded=succeeded)
         for thread in job.threads:
             thread.join()
+        for process in job.idle:
+            process.interrupt()  # They then exit side by side, and not each in its turn.
         for process in job.idle:
             process.close()
         self._devices.evict(job)

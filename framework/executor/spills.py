@@ -1,7 +1,6 @@
 """The files that a task writes to its scratch in order to read them back itself."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,10 +25,11 @@ class Spills:
 
     def create(self, kind: str) -> Path:
         """Make an empty file whose name begins with `kind`."""
-        with self.guard(self.folder or Path(tempfile.gettempdir())):
-            descriptor, name = tempfile.mkstemp(prefix=f"{kind}-", dir=self.folder)
-            os.close(descriptor)
-        return Path(name)
+        folder = self.folder or _temporary_folder()
+        path = folder.absolute() / f"{kind}-{os.urandom(8).hex()}"
+        with self.guard(folder):
+            path.touch(mode=0o600, exist_ok=False)
+        return path
 
     @contextmanager
     def guard(self, path: Path) -> Iterator[None]:
@@ -89,3 +89,9 @@ class SpillFile:
     def remove(self) -> None:
         """Delete the file."""
         self.path.unlink(missing_ok=True)
+
+
+def _temporary_folder() -> Path:
+    import tempfile  # It imports `random`, whose generator every task would then have to seed.
+
+    return Path(tempfile.gettempdir())

@@ -1,7 +1,6 @@
 """A machine's home (MAPREDUCE_HOME), which holds the cluster's secret and one locked folder for each node."""
 
 import os
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -13,11 +12,11 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from framework.errors import ClusterError
+from framework.home.location import NODES, home_path
 from framework.home.scratch import named_root
 from framework.protocol.token import SECRET_BYTES
 from framework.system.durability import flush_path, flush_to_drive
 from framework.system.locks import lock, try_lock
-from framework.system.machine import machine_id
 
 CACHE_SETTING = "MAPREDUCE_CACHE_DIR"
 CACHE_LAYOUT = 5  # It changes with the layout of blocks, frames and kept runs.
@@ -69,10 +68,7 @@ class Home:
     """
 
     def __init__(self) -> None:
-        if named := os.environ.get("MAPREDUCE_HOME"):
-            self.path = Path(named).expanduser().absolute()
-        else:
-            self.path = _default_path()
+        self.path = home_path()
 
     def folder(self, name: str) -> Path:
         """Return the subfolder of this name, which is made, for its owner only, if it is missing."""
@@ -170,37 +166,18 @@ class Home:
 
     def node_path(self, kind: str, number: int) -> Path:
         """Return the path of a node's folder, which need not exist."""
-        return self.path / "nodes" / f"{_FOLDER_NAMES.get(kind, kind)}-{number}"
+        return self.path / NODES / f"{_FOLDER_NAMES.get(kind, kind)}-{number}"
 
     def nodes(self, kind: str) -> list[Path]:
         """Return the folders of the nodes of this kind, running or not."""
-        return sorted(self.path.glob(f"nodes/{_FOLDER_NAMES.get(kind, kind)}-*"))
+        return sorted(self.path.glob(f"{NODES}/{_FOLDER_NAMES.get(kind, kind)}-*"))
 
     def _guard(self) -> BinaryIO:
         """Take the lock under which the secret is made, and nodes' folders are claimed or examined.
 
         Looking at a node's own lock takes it for a moment, which must not turn a starting node away.
         """
-        return lock(self.folder("nodes") / "lock")
-
-
-def _default_path() -> Path:
-    """Return this machine's own home, since a user's folder is often shared over NFS.
-
-    It is named after the host. A link from the machine's id finds it again if the host is renamed.
-    """
-    import platformdirs
-
-    homes, host = platformdirs.user_state_path("mapreduce"), socket.gethostname()
-    if machine := machine_id():
-        link = homes / f".machine-{machine}"
-        with suppress(OSError):
-            if not link.is_symlink():
-                homes.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(host)
-        with suppress(OSError):
-            return homes / link.readlink()
-    return homes / host
+        return lock(self.folder(NODES) / "lock")
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:

@@ -16,7 +16,7 @@ import psutil
 from framework.errors import ClusterError
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
-from framework.executor.processes import Template
+from framework.executor.template import Template
 from framework.home.scratch import Scratch
 from framework.nodes.exchange import Exchange, read_pieces
 from framework.nodes.node import Node

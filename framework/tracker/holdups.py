@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from statistics import median_low
 
 from framework.errors import printable
 from framework.plan import Cause, Plan, Task
+from framework.tracker.medians import median_low
 from framework.tracker.stage import TrackedStage
 from framework.views import OUTLIER_FACTOR, AttemptView, Holdup
 

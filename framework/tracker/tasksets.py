@@ -1,13 +1,13 @@
 """The attempts at one version of one stage."""
 
 from collections import deque
-from statistics import median
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from framework.plan import Attempt, Continue, Location, Metrics, Stage, TaskResult
 from framework.protocol.orders import Locate, Progress
+from framework.tracker.medians import median
 from framework.views import AttemptView
 
 STRAGGLER_FACTOR = 1.5  # An attempt straggles once it has taken so many times as long as expected.

@@ -2,12 +2,15 @@
 
 A `Job` follows its engine's updates, usually in a thread of its own. Each brings a view, which is the job's
 state at one moment. At the end the job is finalised: its last view becomes a result or an error.
+
+Most imports here are lazy, since the embedded engine starts its template process before they are needed.
 """
 
 from __future__ import annotations
 
 import atexit
 import functools
+import gc
 import math
 import sys
 import threading
@@ -17,26 +20,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
-from msgspec.structs import replace
-
 from framework.errors import ClusterError
-from framework.views import JobView, Update
 from mapreduce.client.interrupts import CtrlC, is_at_a_prompt
-from mapreduce.client.result import Result, Status
 from mapreduce.config import Step
 from mapreduce.errors import JobFailed, show_without_traceback
 from mapreduce.generics import Generic, Outcome
 from mapreduce.options import RunKeywords
 
 if TYPE_CHECKING:
+    from framework.views import JobView, Update
     from mapreduce.client.debugger import Debugger
     from mapreduce.client.progress import Display
+    from mapreduce.client.result import Result, Status
     from mapreduce.engines import Engine
     from mapreduce.planning.builder import PlanBuilder, Plannable
 
 CANCEL_WAIT_S = 5.0
 QUIET_WAIT_S = 1.0  # At exit, the program waits this long for a job before it says that it is waiting.
 LOOK_FOR_CTRL_C_S = 0.05
+START_OBJECTS = 200_000  # more than the start of a small job makes
 _jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
 
 
@@ -105,7 +107,7 @@ def _submit(config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, **
     """Start a job, and begin to follow it."""
     from mapreduce.client.submission import start
 
-    with _as_job_failed():
+    with _as_job_failed(), _collecting_seldom():
         submission = start(config, cluster, ctrl_c, foreground=foreground, **keywords)
     job = Job[Any](*submission)
     if foreground and submission.engine.inline:
@@ -161,6 +163,21 @@ def _as_job_failed() -> Iterator[None]:
         raise JobFailed(str(error)) from None
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Put off Python's collections of cycles, which would only go through what is being imported."""
+    thresholds = gc.get_threshold()
+    # The program may have turned them off with 0, or another thread may be starting a job too.
+    if not 0 < thresholds[0] < START_OBJECTS:
+        yield
+        return
+    gc.set_threshold(START_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 class Job(Generic[Outcome]):
     """A job that has been submitted, which a program can watch, wait for or cancel."""
 
@@ -190,6 +207,8 @@ class Job(Generic[Outcome]):
 
     def status(self) -> Status:
         """Return its state, stages and counters as they are now."""
+        from mapreduce.client.result import Status
+
         return Status.of(self._view)
 
     def wait(self, timeout: float | None = None) -> Outcome:
@@ -240,6 +259,8 @@ class Job(Generic[Outcome]):
 
     def _follow(self, ctrl_c: CtrlC | None = None) -> None:
         """See the job to its end. `ctrl_c` is given if its tasks run in the thread that gets Ctrl-C."""
+        from msgspec.structs import replace
+
         from mapreduce.client import history
 
         assert self._engine
@@ -311,6 +332,8 @@ class Job(Generic[Outcome]):
 
     def _finalise(self, view: JobView) -> None:
         """Clear up after the job, show its summary or error, and set its outcome."""
+        from msgspec.structs import replace
+
         from mapreduce.client.finalise import finalise
         from mapreduce.planning import divisions
         from mapreduce.planning.descriptor import JobDescriptor

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from framework.views import JobView
 from mapreduce.client.interrupts import CtrlC
 from mapreduce.config import MapReduce, Step
 from mapreduce.engines import Engine, choose_engine
@@ -16,6 +15,7 @@ from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
 
 if TYPE_CHECKING:
+    from framework.views import JobView
     from mapreduce.client.debugger import Debugger
     from mapreduce.client.progress import Display
     from mapreduce.planning.builder import PlanBuilder
@@ -44,6 +44,7 @@ def start(
             engine = choose_engine(cluster, scratch, options.slots)
             undo.callback(engine.close)
         # Imported only now, so that the engine's own processes start meanwhile.
+        from framework.views import JobView
         from mapreduce.client.notebook import choose_display
         from mapreduce.client.resuming import find_earlier
         from mapreduce.planning.builder import PlanBuilder

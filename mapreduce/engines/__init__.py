@@ -1,18 +1,23 @@
 """Where a plan runs, and how that is chosen."""
 
+from __future__ import annotations
+
 import os
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from framework.errors import ClusterError
-from framework.home.folders import Home
-from framework.plan import Plan
-from framework.protocol.orders import Serve
+from framework.home.location import has_had_nodes
 from framework.system.limits import default_slots
-from framework.views import JobView, Update
 from mapreduce.planning.target import Target
 
-Show = Callable[[Update], None]
+if TYPE_CHECKING:
+    from framework.plan import Plan
+    from framework.protocol.orders import Serve
+    from framework.views import JobView, Update
+
+Show = Callable[["Update"], None]
 
 
 class Engine(Target):
@@ -55,6 +60,15 @@ def named_cluster() -> str | None:
     return os.environ.get("MAPREDUCE_CLUSTER") or os.environ.get("MAPREDUCE_TOKEN") or None
 
 
+def _is_running_in_home() -> bool:
+    """Return whether a node is running in this machine's home."""
+    if not has_had_nodes():
+        return False
+    from framework.home.folders import Home
+
+    return Home().alive()
+
+
 def choose_engine(
     cluster: object = None, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
 ) -> Engine:
@@ -68,7 +82,7 @@ def choose_engine(
         cluster = named_cluster()
     if isinstance(cluster, Engine):
         return cluster
-    if cluster is None and Home().alive():
+    if cluster is None and _is_running_in_home():
         from mapreduce.engines.cluster import home_engine
 
         if engine := home_engine(scratch):

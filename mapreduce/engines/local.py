@@ -1,21 +1,26 @@
-"""The embedded engine, which runs a job on the cores of this machine, or inline in the calling thread."""
+"""The embedded engine, which runs a job on the cores of this machine, or inline in the calling thread.
+
+Tasks are forked from the template process, which loads while the job is being planned. It starts before
+anything slow is imported, here or on the way here.
+"""
+
+from __future__ import annotations
 
 import os
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from framework.executor.processes import Template
-from framework.home.folders import Home
-from framework.home.scratch import Scratch
-from framework.plan import Demand, Plan
-from framework.protocol.orders import Serve
+from framework.executor.template import Template
 from framework.system.limits import default_slots, usable_memory_bytes
-from framework.system.resources import Resources, find_resources
-from framework.views import JobView
 from mapreduce.engines import Engine, Show
-from mapreduce.engines.needs import require
 from mapreduce.planning.target import PRELOAD
 from mapreduce.sizes import count_of
+
+if TYPE_CHECKING:
+    from framework.plan import Demand, Plan
+    from framework.protocol.orders import Serve
+    from framework.views import JobView
 
 
 class LocalEngine(Engine):
@@ -28,14 +33,16 @@ class LocalEngine(Engine):
         self, *, inline: bool = False, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
     ) -> None:
         self.inline = inline
-        self._slots = 1 if inline else slots or default_slots()
-        self._scratch_root = Home().scratch_root(scratch)
-        self._resources = Resources({}, ())  # Looking for GPUs takes time, so only a job with needs does.
-        self._cleanup = ExitStack()
-        # Tasks are forked from the template process. It starts here, to load while the job is being planned.
-        self._template = None
-        if not inline:
-            self._template = self._cleanup.enter_context(closing(Template(PRELOAD)))
+        with ExitStack() as cleanup:
+            self._template = None if inline else cleanup.enter_context(closing(Template(PRELOAD)))
+            from framework.home.folders import Home
+            from framework.system.resources import Resources
+
+            self._slots = 1 if inline else slots or default_slots()
+            self._scratch_root = Home().scratch_root(scratch)
+            # Looking for GPUs takes time, so only a job with needs does.
+            self._resources = Resources({}, ())
+            self._cleanup = cleanup.pop_all()
 
     def describe(self) -> str:
         cores = count_of(self._slots, "core")
@@ -49,6 +56,9 @@ class LocalEngine(Engine):
 
     def check_needs(self, demand: Demand) -> None:
         """Raise JobFailed if this machine lacks the resources that a stage's tasks ask for."""
+        from framework.system.resources import find_resources
+        from mapreduce.engines.needs import require
+
         if not self._resources.amounts:
             self._resources = find_resources()
         require(demand, {"this machine": (self._slots, self._resources.amounts)})
@@ -57,7 +67,8 @@ class LocalEngine(Engine):
         return self._scratch_root
 
     def start(self, plan: Plan, serve: Serve) -> None:
-        from framework.embedded import EmbeddedDriver  # Imported late, it lets the template start sooner.
+        from framework.embedded import EmbeddedDriver
+        from framework.home.scratch import Scratch
 
         scratch = Scratch(self._scratch_root)
         self._cleanup.callback(scratch.remove)

@@ -1,12 +1,15 @@
 """Target, the interface through which planning asks about the engine that will run a plan."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from framework.plan import Demand
-from framework.views import JobView
+if TYPE_CHECKING:
+    from framework.plan import Demand
+    from framework.views import JobView
 
 # The modules that task processes import in advance, unless a kind of job names its own.
 PRELOAD = (
@@ -20,6 +23,9 @@ PRELOAD = (
     "mapreduce.storage.local",
     "mapreduce.shipping.settings.environment",
     "mapreduce.shipping.settings.well_known",
+    "mapreduce.formats.lines",
+    "mapreduce.formats.text",
+    "cloudpickle",
 )
 TASK_MEMORY_BYTES = 512 << 20
 

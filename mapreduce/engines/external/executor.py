@@ -20,7 +20,7 @@ from framework.blocks import Block
 from framework.errors import ClusterError, TaskError
 from framework.executor.devices import Devices
 from framework.executor.executor import Executor
-from framework.executor.processes import Template
+from framework.executor.template import Template
 from framework.home.scratch import Scratch
 from framework.plan import Assignment, Failure, Location, TaskResult
 from framework.protocol.orders import Drop, Order, Prepare, Printed, Progress, Release, Report, Run

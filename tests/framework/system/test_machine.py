@@ -18,7 +18,7 @@ GB = 1 << 30
 
 def test_a_machine_keeps_its_home_when_its_name_changes_and_shares_it_with_no_other(tmp_path, monkeypatch):
     def home_of(machine, name):
-        monkeypatch.setattr("framework.home.folders.machine_id", lambda: machine)
+        monkeypatch.setattr("framework.home.location.machine_id", lambda: machine)
         monkeypatch.setattr("socket.gethostname", lambda: name)
         return Home().path
 
