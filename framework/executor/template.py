@@ -50,6 +50,8 @@ class Template:
 
         Libraries read them only once, so the process then serves only tasks that need the same values.
         """
+        if not (demand or gpus):
+            return {}
         inherited, environment = self._inherited(), {}
         if gpus:
             environment = dict.fromkeys(("CUDA_VISIBLE_DEVICES", "MAPREDUCE_GPUS"), ",".join(gpus))

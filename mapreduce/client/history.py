@@ -49,9 +49,7 @@ def _remember(ended: Ended) -> None:
 
 def recall(job: str) -> Ended | None:
     """Return the job with this id, or None if the history does not have it."""
-    if not job.isalnum():  # It becomes part of a glob pattern.
-        return None
-    paths = _records(job)
+    paths = [path for path in _records() if path.stem == job]
     return _read(paths[0]) if paths else None
 
 
@@ -60,9 +58,13 @@ def recall_all() -> list[Ended]:
     return [ended for path in _records() if (ended := _read(path))]
 
 
-def _records(job: str = "*") -> list[Path]:
-    """Return the files that record a job, or by default all jobs, those of the newest format first."""
-    return [path for end in (_SUFFIX, *_OLD_SUFFIXES) for path in Home().path.glob(f"history/{job}{end}")]
+def _records() -> list[Path]:
+    """Return the files that record jobs, those of the newest format first."""
+    try:
+        paths = list((Home().path / "history").iterdir())
+    except OSError:  # No job has been recorded, or the home cannot be read.
+        return []
+    return [path for end in (_SUFFIX, *_OLD_SUFFIXES) for path in paths if path.name.endswith(end)]
 
 
 def _encode(ended: Ended) -> bytes:

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import atexit
 import functools
-import gc
 import math
 import sys
 import threading
@@ -21,6 +20,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from framework.errors import ClusterError
+from mapreduce.client.collector import sparing_first_job
 from mapreduce.client.interrupts import CtrlC, is_at_a_prompt
 from mapreduce.config import Step
 from mapreduce.errors import JobFailed, show_without_traceback
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 CANCEL_WAIT_S = 5.0
 QUIET_WAIT_S = 1.0  # At exit, the program waits this long for a job before it says that it is waiting.
 LOOK_FOR_CTRL_C_S = 0.05
-START_OBJECTS = 200_000  # more than the start of a small job makes
 _jobs: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
 
 
@@ -107,7 +106,7 @@ def _submit(config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, **
     """Start a job, and begin to follow it."""
     from mapreduce.client.submission import start
 
-    with _as_job_failed(), _collecting_seldom():
+    with _as_job_failed(), sparing_first_job():
         submission = start(config, cluster, ctrl_c, foreground=foreground, **keywords)
     job = Job[Any](*submission)
     if foreground and submission.engine.inline:
@@ -161,21 +160,6 @@ def _as_job_failed() -> Iterator[None]:
         yield
     except ClusterError as error:
         raise JobFailed(str(error)) from None
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Put off Python's collections of cycles, which would only go through what is being imported."""
-    thresholds = gc.get_threshold()
-    # The program may have turned them off with 0, or another thread may be starting a job too.
-    if not 0 < thresholds[0] < START_OBJECTS:
-        yield
-        return
-    gc.set_threshold(START_OBJECTS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 class Job(Generic[Outcome]):

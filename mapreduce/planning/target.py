@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 PRELOAD = (
     "mapreduce.tasks.map_task",
     "mapreduce.tasks.reduce_task",
-    "mapreduce.tasks.copy_tasks",
-    "mapreduce.tasks.sinks.fused",
     "mapreduce.tasks.output.commit",
     "mapreduce.tasks.feeds.line_numbers",
     "mapreduce.tasks.debugging.observed",
