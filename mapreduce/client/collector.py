@@ -4,7 +4,6 @@ A program's first job imports some hundred modules. Their objects are no garbage
 through them several times, which takes a tenth of a small job's time.
 """
 
-import atexit
 import gc
 import threading
 from collections.abc import Iterator
@@ -22,8 +21,6 @@ def sparing_first_job() -> Iterator[None]:
     if not (0 < thresholds[0] < START_OBJECTS and _first_job.acquire(blocking=False)):
         yield
         return
-    # At exit Python collects before it unloads the modules, and again after. This leaves only the latter.
-    atexit.register(gc.disable)
     gc.set_threshold(START_OBJECTS)
     try:
         yield
