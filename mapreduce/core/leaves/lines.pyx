@@ -35,6 +35,37 @@ cdef class Codec:
 
     def decode(self, Stream stream not None, size_t chunk_bytes):
         """Yield the stream's lines, about `chunk_bytes` at a time."""
+        cdef Buffer out = Buffer(NULL, 0, 0), repeated = Buffer(NULL, 0, 0)
+        cdef size_t copies, _copy
+        try:
+            while stream.is_open:
+                copies = self.copies_of(stream)
+                if copies > 1:  # It is quicker to copy a line than to make it again.
+                    repeated.size = 0
+                    self.put_line(&repeated, &stream.record)
+                for _copy in range(copies):
+                    if copies > 1:
+                        put(&out, filled(&repeated))
+                    else:
+                        self.put_line(&out, &stream.record)
+                    if out.size >= chunk_bytes:
+                        yield bytes_of(filled(&out))
+                        out.size = 0
+                        if not stream.is_open:  # Someone else has read it meanwhile.
+                            return
+                stream.advance()
+            if out.size:
+                yield bytes_of(filled(&out))
+        finally:
+            release(&out)
+            release(&repeated)
+
+    cdef size_t copies_of(self, Stream stream) noexcept:
+        """Return how many times the line of the stream's present record is given."""
+        return stream.record.count
+
+    cdef int put_line(self, Buffer* out, Record* record) except -1:
+        """Write the line that a record stands for, with its LF."""
         raise NotImplementedError
 
     cdef int find_key(self, Record* record, Span* key) except -1:
@@ -174,26 +205,10 @@ cdef class LineCodec(Codec):
             writer.add_record(&record)
             writer.pairs += 1
 
-    def decode(self, Stream stream not None, size_t chunk_bytes):
-        cdef Buffer out = Buffer(NULL, 0, 0)
-        cdef size_t copies, _copy
-        try:
-            while stream.is_open:
-                copies = stream.record.count
-                if self.unique:  # Only the first line of each key is given.
-                    copies = 1 if stream.is_new_key else 0
-                for _copy in range(copies):
-                    self.put_line(&out, &stream.record)
-                    if out.size >= chunk_bytes:
-                        yield bytes_of(filled(&out))
-                        out.size = 0
-                        if not stream.is_open:  # Someone else has read it meanwhile.
-                            return
-                stream.advance()
-            if out.size:
-                yield bytes_of(filled(&out))
-        finally:
-            release(&out)
+    cdef size_t copies_of(self, Stream stream) noexcept:
+        if self.unique:  # Only the first line of each key is given.
+            return 1 if stream.is_new_key else 0
+        return stream.record.count
 
     cdef int find_key(self, Record* record, Span* key) except -1:
         cdef Span form = record.form, value = record.value
@@ -265,8 +280,7 @@ cdef class LineCodec(Codec):
         record.form, record.value = filled(&self.form), line if self.unique else filled(&self.value)
         return 0
 
-    cdef inline int put_line(self, Buffer* out, Record* record) except -1:
-        """Write the line that a record stands for, with its LF."""
+    cdef int put_line(self, Buffer* out, Record* record) except -1:
         cdef Span key, before, value = record.value, rest = record.form
         if self.unique:
             put(out, value)

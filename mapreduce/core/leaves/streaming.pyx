@@ -22,7 +22,7 @@ from mapreduce.core.inline.lines cimport (
 )
 from mapreduce.core.inline.python cimport prefetch
 from mapreduce.core.leaves.lines cimport Codec
-from mapreduce.core.native cimport Buffer, Record, Span, Stream, Writer
+from mapreduce.core.native cimport Buffer, Record, Span, Writer
 
 
 # A part of a key, as `sort -k` names it. Fields and characters count from 1, and a `last_field` or
@@ -208,26 +208,13 @@ cdef class StreamingCodec(Codec):
                 self.add(&queue[index], writer)
             writer.pairs += queued
 
-    def decode(self, Stream stream not None, size_t chunk_bytes):
-        """Yield the lines that the stream's records stand for, about `chunk_bytes` at a time."""
-        cdef Buffer out = Buffer(NULL, 0, 0), line = Buffer(NULL, 0, 0)
-        cdef size_t _copy
-        try:
-            while stream.is_open:
-                restore_line(&line, &stream.record)
-                for _copy in range(stream.record.count):
-                    put(&out, filled(&line))
-                    if out.size >= chunk_bytes:
-                        yield bytes_of(filled(&out))
-                        out.size = 0
-                        if not stream.is_open:  # Someone else has read it meanwhile.
-                            return
-                stream.advance()
-            if out.size:
-                yield bytes_of(filled(&out))
-        finally:
-            release(&out)
-            release(&line)
+    cdef int put_line(self, Buffer* out, Record* record) except -1:
+        """Write the line that a record stands for, with its LF."""
+        cdef Span value = record.value
+        take_varint(&value)
+        restore_key(out, record)
+        put(out, value)
+        return put_byte(out, LF)
 
     cdef int find_key(self, Record* record, Span* key) except -1:
         """Set `key` to the bytes that tell this key from others, for counting the commonest keys."""
@@ -300,18 +287,9 @@ cdef inline int put_collated(Buffer* out, Span text) except -1:
 
 
 cdef inline int restore_key(Buffer* out, Record* record) except -1:
-    """Set `out` to a record's key as its line had it."""
+    """Write a record's key as its line had it."""
     cdef Span skipped, key = record.form, value = record.value
+    cdef size_t start = out.size
     take(&key, take_varint(&value), &skipped)
-    out.size = 0
     put(out, take_until(&key, 0))
-    return uncollate_from(out, 0)
-
-
-cdef inline int restore_line(Buffer* line, Record* record) except -1:
-    """Set `line` to the line that a record stands for, with its LF."""
-    cdef Span value = record.value
-    take_varint(&value)
-    restore_key(line, record)
-    put(line, value)
-    return put_byte(line, LF)
+    return uncollate_from(out, start)
