@@ -80,6 +80,18 @@ def records(bench: Bench, count: int) -> Path:
     return cached(bench, f"records-{count}", lambda folder, rng: _write(folder, ".txt", rng, rows, count, 1))
 
 
+def base64_records(bench: Bench, count: int) -> Path:
+    """One file of 100-byte lines in the base64 alphabet: a key of 10 characters, a space, and a payload."""
+    alphabet = np.frombuffer(f"{string.ascii_letters}{string.digits}+/".encode(), np.uint8)
+
+    def rows(rng: Generator, n: int) -> bytes:
+        table = rng.choice(alphabet, size=(n, 100))
+        table[:, 10], table[:, -1] = ord(" "), ord("\n")
+        return table.tobytes()
+
+    return cached(bench, f"base64-{count}", lambda folder, rng: _write(folder, ".txt", rng, rows, count, 1))
+
+
 def numbered_records(bench: Bench, count: int) -> Path:
     """One file of lines of about 100 bytes: a number below a billion, a space, and a payload."""
 

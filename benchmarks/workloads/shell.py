@@ -30,17 +30,23 @@ def numeric_sort(bench: Bench) -> list[Contender]:
     return sorts(bench, datasets.numbered_records(bench, bench.scaled(SORT_LINES)), 1, "-n")
 
 
-def sorts(bench: Bench, folder: Path, column: int, *flags: str) -> list[Contender]:
+def base64_sort(bench: Bench) -> list[Contender]:
+    return sorts(bench, datasets.base64_records(bench, bench.scaled(SORT_LINES)), None)
+
+
+def sorts(bench: Bench, folder: Path, column: int | None, *flags: str) -> list[Contender]:
+    """Sort by a column, or with None as each tool does by default. GNU sort then spends nothing on keys."""
     (source,) = folder.iterdir()
     shared: list[str | Path] = [*flags, "-S", "256M", source]
 
     def ours(output: Path) -> Figures:
         here = bench.environment() | {"MAPREDUCE_CLUSTER": "local"}  # whatever /etc/br.hosts says
-        return timed([*MAPREDUCE, "sort", "-c", str(column), "-o", output, *shared], here)
+        key = ["-c", str(column)] if column else []
+        return timed([*MAPREDUCE, "sort", *key, "-o", output, *shared], here)
 
     def gnu(output: Path) -> Figures:
-        options = [f"-k{column},{column}", f"--parallel={CORES}"]
-        return timed(["sort", *options, "-o", output, *shared], c_locale(bench))
+        key = [f"-k{column},{column}"] if column else []
+        return timed(["sort", *key, f"--parallel={CORES}", "-o", output, *shared], c_locale(bench))
 
     return [
         Contender("embedded", ours, read=answers.exact_bytes),
@@ -101,6 +107,12 @@ WORKLOADS = [
         "the same, by the second column",
         lambda bench: sort(bench, column=2),
         [faster_than("gnu-sort", 1.5), aim("gnu-sort", 2.5)],
+    ),
+    Workload(
+        "sort-base64",
+        "500 MB of 100-byte lines with base64 keys of 10 characters, and no -k for GNU sort",
+        base64_sort,
+        [faster_than("gnu-sort", 2.3)],
     ),
     Workload(
         "sort-numeric",
