@@ -13,7 +13,7 @@ from framework.release import RELEASE
 from mapreduce.errors import JobFailed
 
 # These modules are imported in this order until one has the wanted command. The last is slow to import.
-_MODULES = ("nodes", "cluster", "pipelines", "sort", "streaming", "mrjob", "plot", "clean", "store")
+_MODULES = ("sort", "nodes", "cluster", "pipelines", "streaming", "mrjob", "plot", "clean", "store")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -6,7 +6,6 @@ it leaves unchanged are put aside for the process's next run.
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -42,7 +41,8 @@ class Workplace(ExitStack):
     def __init__(self, script: Script, task: TaskContext) -> None:
         super().__init__()
         self.script, self.task = script, task
-        self.root = Path(tempfile.mkdtemp(dir=task.scratch))
+        self.root = task.scratch / f"workplace-{os.urandom(6).hex()}"
+        self.root.mkdir(mode=0o700)
         # The folder is so deep that a file called `../../x` is still inside `root`, and clear of our files.
         depth = max((Path(name).parts.count("..") for name in script.files.files), default=0)
         self.folder = self.root.joinpath(*["_"] * depth, "work")

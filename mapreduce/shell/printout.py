@@ -1,22 +1,27 @@
 """Delivers a job's output as one stream: tasks commit parts to a scratch folder, which the client joins."""
 
+from __future__ import annotations
+
 import io
 import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from framework.home.scratch import Scratch, explain_damage
-from mapreduce.commands.lines import Chunks
 from mapreduce.errors import JobFailed
 from mapreduce.formats.streams.compression import compression_in
-from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.folder import open_folder
-from mapreduce.storage.manifest import MANIFEST, Manifest, Origin, digest_of
+from mapreduce.storage.manifest import MANIFEST, Manifest, Origin, Part, digest_of
 from mapreduce.storage.output import Output, OutputRequest
+
+if TYPE_CHECKING:  # They are slow to import, and a printout is made before the engine starts.
+    from mapreduce.commands.lines import Chunks
+    from mapreduce.planning.builder import PlanBuilder
 
 CHUNK_BYTES = 1 << 18
 _SENT_BYTES = 1 << 26  # the most that one call of `sendfile` copies
@@ -72,15 +77,26 @@ def _checked(parts: Sequence[str]) -> Iterator[BinaryIO]:
         manifest = Manifest.decode(path.read_bytes())
         if not manifest:
             raise ValueError("damaged")
-        for path, part in zip(map(Path, parts), manifest.parts, strict=True):
-            with path.open("rb", buffering=0) as file:
-                if digest_of(file) != part.xxh3 or file.tell() != part.size_bytes:
-                    raise ValueError("damaged")
-                path.unlink()
-                file.seek(0)
-                yield file
+        written = list(zip(map(Path, parts), manifest.parts, strict=True))
+        with ThreadPoolExecutor(1) as checker:
+            check = checker.submit(_check, *written[0])
+            for number, (path, _) in enumerate(written, 1):
+                check.result()
+                # The next part is checked while this one is copied. No more are, so that it stays in memory.
+                if number < len(written):
+                    check = checker.submit(_check, *written[number])
+                with path.open("rb", buffering=0) as file:
+                    path.unlink()
+                    yield file
     except (OSError, ValueError) as error:
         raise JobFailed(f"The job must be run again for its output: {explain_damage(path, error)}.") from None
+
+
+def _check(path: Path, part: Part) -> None:
+    """Raise ValueError unless the file is what its task wrote."""
+    with path.open("rb", buffering=0) as file:
+        if digest_of(file) != part.xxh3 or file.tell() != part.size_bytes:
+            raise ValueError("damaged")
 
 
 def _pieces(files: Iterable[BinaryIO], *, end_line: bool = False) -> Iterator[BinaryIO]:

@@ -1,15 +1,21 @@
 """The command `mapreduce sort`, which is also installed as `br`: a parallel sort of lines."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from mapreduce import JobFailed, mapreduce
 from mapreduce.sizes import parse_size
+
+if TYPE_CHECKING:
+    from mapreduce.planning.builder import PlanBuilder
 
 HOSTS_FILE = Path("/etc/br.hosts")
 
@@ -74,13 +80,13 @@ def sort(
     **order: Any,
 ) -> None:
     """Sort lines as `LC_ALL=C sort -kC,C` does, and reduce them with a command."""
-    from mapreduce.shell.order import SortOrder
     from mapreduce.shell.printout import Printout
-    from mapreduce.shell.sort_job import SortJob
 
-    if not inputs and not files and (sys.stdin is None or sys.stdin.isatty()):
-        raise click.UsageError("There is no input. Give it on stdin, or with -i.")
-    with Printout(output) as printout:
+    def plan(builder: PlanBuilder) -> None:
+        """Add the sort's stages. Imported only here, its modules load while the engine's processes do."""
+        from mapreduce.shell.order import SortOrder
+        from mapreduce.shell.sort_job import SortJob
+
         job = SortJob(
             [*inputs, *files] or ["-"],
             printout,
@@ -90,7 +96,12 @@ def sort(
             memory_bytes=memory,
             partitions=partitions,
         )
-        result = mapreduce(job, _cluster(hosts), scratch=scratch)
+        job.plan(builder)
+
+    if not inputs and not files and (sys.stdin is None or sys.stdin.isatty()):
+        raise click.UsageError("There is no input. Give it on stdin, or with -i.")
+    with Printout(output) as printout:
+        result = mapreduce(SimpleNamespace(plan=plan), _cluster(hosts), scratch=scratch)
         if not result.stats.get("records_written"):
             _check_nothing_was_lost(reducer, result.stats)
         printout.deliver(result.files)

@@ -29,6 +29,15 @@ def test_a_damaged_part_is_not_printed(fm, home, monkeypatch):
     assert f"the file part-00000 in the scratch folder {home}/scratch is damaged" in ran.err
 
 
+def test_printing_stops_before_a_later_part_that_is_damaged(fm, monkeypatch):
+    damage_when_read(monkeypatch, "part-00002")
+    ran = fm("sort", "--partitions", "4", stdin=REVERSED, check=False)
+    assert ran.status == 1
+    assert "the file part-00002 in the scratch folder" in ran.err
+    assert 0 < len(ran.out) < len(SORTED)
+    assert SORTED.startswith(ran.out)
+
+
 def test_the_outputs_of_a_pipeline_are_collected_again_if_one_is_damaged(fm, work, monkeypatch):
     (work / "in").write_bytes(SORTED)
     damaged = damage_when_read(monkeypatch, "piece-")
