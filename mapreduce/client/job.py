@@ -2,6 +2,8 @@
 
 A `Job` follows its engine's updates, usually in a thread of its own. Each brings a view, which is the job's
 state at one moment. At the end the job is finalised: its last view becomes a result or an error.
+
+Most imports here are lazy, since the embedded engine starts its template process before they are needed.
 """
 
 from __future__ import annotations
@@ -17,20 +19,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
-from msgspec.structs import replace
-
 from framework.errors import ClusterError
-from framework.views import JobView, Update
+from mapreduce.client.collector import sparing_first_job
 from mapreduce.client.interrupts import CtrlC, is_at_a_prompt
-from mapreduce.client.result import Result, Status
 from mapreduce.config import Step
 from mapreduce.errors import JobFailed, show_without_traceback
 from mapreduce.generics import Generic, Outcome
 from mapreduce.options import RunKeywords
 
 if TYPE_CHECKING:
+    from framework.views import JobView, Update
     from mapreduce.client.debugger import Debugger
     from mapreduce.client.progress import Display
+    from mapreduce.client.result import Result, Status
     from mapreduce.engines import Engine
     from mapreduce.planning.builder import PlanBuilder, Plannable
 
@@ -105,7 +106,7 @@ def _submit(config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, **
     """Start a job, and begin to follow it."""
     from mapreduce.client.submission import start
 
-    with _as_job_failed():
+    with _as_job_failed(), sparing_first_job():
         submission = start(config, cluster, ctrl_c, foreground=foreground, **keywords)
     job = Job[Any](*submission)
     if foreground and submission.engine.inline:
@@ -190,6 +191,8 @@ class Job(Generic[Outcome]):
 
     def status(self) -> Status:
         """Return its state, stages and counters as they are now."""
+        from mapreduce.client.result import Status
+
         return Status.of(self._view)
 
     def wait(self, timeout: float | None = None) -> Outcome:
@@ -240,6 +243,8 @@ class Job(Generic[Outcome]):
 
     def _follow(self, ctrl_c: CtrlC | None = None) -> None:
         """See the job to its end. `ctrl_c` is given if its tasks run in the thread that gets Ctrl-C."""
+        from msgspec.structs import replace
+
         from mapreduce.client import history
 
         assert self._engine
@@ -311,6 +316,8 @@ class Job(Generic[Outcome]):
 
     def _finalise(self, view: JobView) -> None:
         """Clear up after the job, show its summary or error, and set its outcome."""
+        from msgspec.structs import replace
+
         from mapreduce.client.finalise import finalise
         from mapreduce.planning import divisions
         from mapreduce.planning.descriptor import JobDescriptor
