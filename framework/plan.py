@@ -99,6 +99,14 @@ class Rerun(Struct, frozen=True, array_like=True):
     tasks: int = 1
 
 
+class Calls(Struct, frozen=True, array_like=True):
+    """One way in which a function of the user's was run. The words are the job's own."""
+
+    function: str
+    how: str
+    reason: str = ""
+
+
 class Metrics(Struct, frozen=True, omit_defaults=True):
     """What tasks report beside their blocks. Each task counts once, however often it ran."""
 
@@ -111,6 +119,7 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
     emitted_bytes: int = 0  # for `Sizing`: part of the result
     skipped: dict[int, int] = {}  # how many bad records each step has passed over
     reruns: tuple[Rerun, ...] = ()
+    calls: tuple[tuple[Calls, int], ...] = ()  # each with its number of records
 
     @staticmethod
     def sum(each_metrics: Iterable["Metrics"]) -> "Metrics":
@@ -123,6 +132,7 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
         emitted_bytes = 0
         skipped: Counter[int] = Counter()
         reruns: Counter[tuple[str, str]] = Counter()
+        calls: Counter[Calls] = Counter()
         for metrics in each_metrics:
             counters.update(metrics.counters)
             stats.update(metrics.stats)
@@ -131,6 +141,8 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
                 skipped.update(metrics.skipped)
             for rerun in metrics.reruns:
                 reruns[rerun.stage, rerun.reason] += rerun.tasks
+            for way, records in metrics.calls:
+                calls[way] += records
             if metrics.profile:
                 profile.update(metrics.profile)
             if metrics.agreed:
@@ -148,6 +160,7 @@ class Metrics(Struct, frozen=True, omit_defaults=True):
             emitted_bytes=emitted_bytes,
             skipped=dict(skipped),
             reruns=tuple(Rerun(stage, reason, tasks) for (stage, reason), tasks in reruns.items()),
+            calls=tuple(calls.items()),
         )
 
 

@@ -19,6 +19,7 @@ class RunKeywords(TypedDict, total=False):
     profile: bool | None
     quiet: bool | None
     fuse: bool | None
+    compile: bool | None
     slots: int | None
 
 
@@ -32,7 +33,13 @@ class RunOptions:
     profile: bool = False
     quiet: bool = False
     fuse: bool = True
+    compile: bool = True
     slots: int | None = None
+
+    @property
+    def may_compile(self) -> bool:
+        """Whether the user's functions may be replaced. A debugger or a profiler must see them run."""
+        return self.compile and not (self.pdb or self.profile)
 
     @staticmethod
     def of(**keywords: Any) -> "RunOptions":

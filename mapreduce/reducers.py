@@ -28,6 +28,8 @@ class BuiltIn(Reducer):
     """
 
     field: Field | None = None
+    # It only prepares the values for a reducer of the user's, and so must leave the partitions as they would be.
+    _is_summary = False
 
     def __init__(self, field: Field | None = None) -> None:
         if field is not None and type(field) not in (str, int):

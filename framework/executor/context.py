@@ -32,6 +32,7 @@ from framework.plan import (
     MAX_NOTES,
     Assignment,
     Attempt,
+    Calls,
     Evidence,
     Failure,
     HotKey,
@@ -115,6 +116,7 @@ class TaskContext:
         self.agreed: dict[str, bytes] = {}  # findings for later stages, which count only if all tasks agree
         self.emitted_bytes = 0
         self.skipped: Counter[int] = Counter()  # bad records, by step
+        self.calls: Counter[Calls] = Counter()  # the records that the user's functions got, in each way
         self.reruns: list[Rerun] = []  # why it was run, if the job had asked to reuse an earlier task
         self.depends_on_number = False  # whether its result depends on the task's number in its stage
         self.side_effect = ""  # something that the task did outside its result, which reuse would not repeat
@@ -248,6 +250,7 @@ class TaskContext:
             emitted_bytes=self.emitted_bytes,
             skipped=dict(self.skipped),
             reruns=tuple(self.reruns),
+            calls=tuple(self.calls.items()),
         )
 
 

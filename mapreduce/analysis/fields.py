@@ -46,13 +46,11 @@ def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> fro
     # No named parameter takes the record, which may go into `*args`.
     if position >= len(parameters):
         return None
-    record, mentions = parameters[position], mentions_of(nested(function.__code__))
+    record = parameters[position]
     nodes, parents = list(nodes_in(definition)), parents_in(definition)
     local_names = {*function.__code__.co_varnames, *function.__code__.co_cellvars, *map(bound_by, nodes)}
     # The uses of the name tell nothing if it is bound again, or if the record can be reached without it.
-    if record in map(bound_by, nodes) or _may_find_by_name(record, mentions):
-        return None
-    if _has_prying_helper(function, set()):
+    if record in map(bound_by, nodes) or may_be_found_by_reflection(record, function):
         return None
     fields: set[str] = set()
     uses = [node for node in nodes if isinstance(node, ast.Name) and node.id == record]
@@ -92,6 +90,12 @@ def _first_text(call: ast.AST | None, method: ast.AST) -> str | None:
         case ast.Call(func=callee, args=[ast.Constant(value=str(text)), *_]) if callee is method:
             return text
     return None
+
+
+def may_be_found_by_reflection(variable: str, function: FunctionType) -> bool:
+    """Return whether a function's variable can perhaps be read where its name does not stand."""
+    mentions = mentions_of(nested(function.__code__))
+    return _may_find_by_name(variable, mentions) or _has_prying_helper(function, set())
 
 
 def _may_find_by_name(variable: str, mentions: Mentions) -> bool:

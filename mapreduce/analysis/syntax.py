@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import copy
 import functools
 import inspect
 import linecache
@@ -12,12 +13,23 @@ from mapreduce.analysis.mentions import compiled
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 MISSING = object()  # stands for a value that cannot be found
+_SENT: dict[CodeType, Definition] = {}  # in a task process: the trees that came with the job
 
 
 def definition_of(function: FunctionType) -> Definition | None:
     """Return a function's syntax tree, or None if its source is missing or was edited after its import."""
     code = function.__code__
-    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    return _SENT.get(code) or definition_in(code, linecache.getlines(code.co_filename, function.__globals__))
+
+
+def remember_definition(code: CodeType, definition: Definition) -> None:
+    """Take the syntax tree that another process has found for some code."""
+    _SENT[code] = definition
+
+
+def definition_in(code: CodeType, lines: list[str]) -> Definition | None:
+    """Return the syntax tree of a function's code, if these lines of its file compile to that."""
+    source = "".join(lines)
     if code not in compiled(source, code.co_filename):
         return None
     alike = [
@@ -62,6 +74,16 @@ def _holds(node: Definition, code: CodeType) -> bool:
     )
 
 
+def bare(node: Definition) -> Definition:
+    """Return a function without its decorators and defaults. Those have run, and may hold credentials."""
+    node = copy.copy(node)
+    node.args = copy.copy(node.args)
+    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    if not isinstance(node, ast.Lambda):
+        node.decorator_list = []
+    return node
+
+
 def body_of(node: Definition) -> list[ast.stmt] | list[ast.expr]:
     """Return a function's statements, or a lambda's one expression."""
     return [node.body] if isinstance(node, ast.Lambda) else node.body
@@ -71,6 +93,18 @@ def nodes_in(node: Definition) -> Iterator[ast.AST]:
     """Yield all that runs when a function is called. Its decorators and defaults have run already."""
     for part in body_of(node):
         yield from ast.walk(part)
+
+
+def own_nodes(definition: Definition) -> Iterator[ast.AST]:
+    """Yield the nodes of a function, less the bodies of inner ones and the targets of comprehensions."""
+    waiting: list[ast.AST] = list(body_of(definition))
+    while waiting:
+        node = waiting.pop()
+        yield node
+        if isinstance(node, ast.comprehension):
+            waiting += [node.iter, *node.ifs]
+        elif not isinstance(node, Definition | ast.ClassDef):
+            waiting += ast.iter_child_nodes(node)
 
 
 def parents_in(node: Definition) -> dict[ast.AST, ast.AST]:
@@ -108,6 +142,14 @@ def value_named(name: str, function: FunctionType) -> object:
         return cells[name].cell_contents
     except ValueError:  # It has not been assigned yet.
         return MISSING
+
+
+def is_built_in(node: ast.expr, name: str, function: FunctionType, definition: Definition) -> bool:
+    """Return whether an expression in a function is the built-in of this name."""
+    if not (isinstance(node, ast.Name) and node.id == name):
+        return False
+    is_variable = name in map(bound_by, ast.walk(definition))
+    return not is_variable and value_named(name, function) is getattr(builtins, name)
 
 
 def unbound(callee: object) -> tuple[FunctionType, tuple[object, ...]] | None:

@@ -9,6 +9,7 @@ from framework.errors import printable
 from framework.home.folders import Home
 from framework.plan import Task
 from framework.system.limits import default_slots
+from mapreduce.client.rehearsal import how_it_runs
 from mapreduce.client.submission import add_step, ends_of
 from mapreduce.config import WORKING_METHODS, Code, Finished, Items, Mapper, MapReduce, Sorted, Step
 from mapreduce.errors import show_without_traceback
@@ -36,13 +37,19 @@ class Explanation(str):
         return str(self)
 
 
-def explain(step: Step | Sequence[Step], *, slots: int | None = None, fuse: bool | None = None) -> str:
-    """Return a job's stages as text, with what is fused and why the rest is not.
+def explain(
+    step: Step | Sequence[Step],
+    *,
+    slots: int | None = None,
+    fuse: bool | None = None,
+    compile: bool | None = None,
+) -> str:
+    """Return a job's stages as text, with what is fused, pruned and compiled, and why the rest is not.
 
     It lists the input, but runs nothing and touches no output. `slots` are this machine's by default.
     """
     show_without_traceback()
-    options = RunOptions.of(slots=slots, fuse=fuse, resume=False)
+    options = RunOptions.of(slots=slots, fuse=fuse, compile=compile, resume=False)
     builder = PlanBuilder(os.urandom(6).hex(), _NoEngine(options.slots or default_slots()), options)
     try:
         lowering = rehearse_steps(ends_of(step), add_step, builder, _UnspentInputs(builder))
@@ -94,7 +101,9 @@ def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:
             yield f"  read {source.input.name}{size}"
         for place, number in enumerate(working):
             yield f"  {_work(graph[number])}{', fused' if place else ''}"
+            yield from (f"    {line}" for line in how_it_runs(graph, number))
     yield f"  {_ending(graph, end, stage.kind)}"
+    yield from (f"    {line}" for line in how_it_runs(graph, end))
 
 
 def _tasks(count: TaskCount) -> str:

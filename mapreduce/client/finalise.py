@@ -115,4 +115,5 @@ def _result(
         profile=view.metrics.profile,
         _pairs=pairs,
         _reruns=view.metrics.reruns,
+        _calls=view.metrics.calls,
     )

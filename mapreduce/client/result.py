@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from framework.errors import printable, sendable
-from framework.plan import Rerun
+from framework.plan import Calls, Rerun
 from framework.views import JobView, StageView
 from mapreduce.config import Finished
 from mapreduce.sizes import count_of
@@ -28,6 +28,7 @@ class Result(Finished):
     _pairs: Iterable[tuple[Any, Any]] | None = field(default=None, repr=False)
     profile: dict[str, float] = field(default_factory=dict, repr=False)  # seconds by function, if asked for
     _reruns: tuple[Rerun, ...] = field(default=(), repr=False)  # why tasks were not reused, for the summary
+    _calls: tuple[tuple[Calls, int], ...] = field(default=(), repr=False)  # how the functions were run
 
     def __hash__(self) -> int:
         return hash(self.id)  # It may be a key in a step's `{input: mapper}`.

@@ -3,11 +3,13 @@
 from collections import Counter
 
 from framework.errors import printable
+from framework.plan import Calls
 from framework.views import Holdup
 from mapreduce.client.result import Result, first_pairs
 from mapreduce.client.resuming import why_not_reused
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.sizes import count_of, format_size
+from mapreduce.tasks.calling.compiling import COMPILED, FELL_BACK
 
 SHOWN_NOTES = 20
 SHOWN_FUNCTIONS = 8
@@ -22,6 +24,7 @@ def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup |
     """
     result = results[0]
     rows = _input(result, descriptor) + why_not_reused(result._reruns)
+    rows += _functions(result._calls)
     rows += [(printable(name), f"{value:,}") for name, value in sorted(result.counters.items())]
     for number, each in enumerate(results[: len(descriptor.outputs)]):
         rows += _output(each, number, descriptor)
@@ -57,6 +60,24 @@ def _input(result: Result, descriptor: JobDescriptor) -> list[Row]:
     if "tasks_reused" in stats:
         read.append(f"{count_of(stats['tasks_reused'], 'task')} reused from the cache")
     return [("input", ", ".join(read))] if read else []
+
+
+def _functions(calls: tuple[tuple[Calls, int], ...]) -> list[Row]:
+    """Return the rows that say which of the user's functions were compiled, and why any was not."""
+    rows = []
+    for way, records in calls:
+        if way.how == COMPILED:
+            fallbacks = Counter(
+                {each.reason: n for each, n in calls if each == Calls(way.function, FELL_BACK, each.reason)}
+            )
+            text = f"{way.function}, for {count_of(records, 'record')}"
+            if fallbacks:
+                most = "most " if len(fallbacks) > 1 else ""
+                text += f"; {fallbacks.total():,} fell back, {most}at {fallbacks.most_common(1)[0][0]}"
+            rows.append((way.how, printable(text)))
+        elif way.how != FELL_BACK:
+            rows.append((way.how, printable(f"{way.function}, since {way.reason}")))
+    return rows
 
 
 def _output(result: Result, number: int, descriptor: JobDescriptor) -> list[Row]:

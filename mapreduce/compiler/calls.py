@@ -17,7 +17,14 @@ from mapreduce.compiler.program import Refusal, Register
 from mapreduce.context import Context
 
 # The functions of `re` that are a pattern's methods, and how many arguments each takes after the pattern.
-_OF_PATTERNS: dict[object, int] = {re.findall: 1, re.fullmatch: 1, re.match: 1, re.search: 1, re.split: 1, re.sub: 2}
+_OF_PATTERNS: dict[object, int] = {
+    re.findall: 1,
+    re.fullmatch: 1,
+    re.match: 1,
+    re.search: 1,
+    re.split: 1,
+    re.sub: 2,
+}
 
 
 class Calls(Loops):
@@ -45,7 +52,9 @@ class Calls(Loops):
             return self._method(node.func.value, node.func.attr, node)
         raise Refusal(f"calls {quoted(node.func)}")
 
-    def arguments(self, node: ast.Call, collected: int | None = None) -> tuple[list[Register], tuple[str, ...]]:
+    def arguments(
+        self, node: ast.Call, collected: int | None = None
+    ) -> tuple[list[Register], tuple[str, ...]]:
         """Translate a call's arguments. The one at the position `collected` may be an iterator."""
         if has_star(node.args) or not all(keyword.arg for keyword in node.keywords):
             raise Refusal(f"unpacks arguments in {quoted(node)}")
@@ -78,7 +87,9 @@ class Calls(Loops):
         if function is sorted and len(node.args) == 1:
             return self._sorted(self._sequence(node.args[0]), node)
         if function in (min, max) and node.args and not has_star(node.args):
-            return self._extreme(library.position_of_min if function is min else library.position_of_max, node)
+            return self._extreme(
+                library.position_of_min if function is min else library.position_of_max, node
+            )
         if function in (any, all) and is_plain and len(node.args) == 1:
             return self._first_that_is(node.args[0], deciding=function is any)
         if function is next and is_plain and 0 < len(node.args) <= 2:
@@ -132,7 +143,9 @@ class Calls(Loops):
         operands = [self.value(argument) for argument in arguments]
         operation = {("findall", 1): "find_runs", ("sub", 2): "replace_runs"}.get((name, len(operands)))
         # Removing each character of a class is the same as removing each run.
-        removes = operation == "replace_runs" and literal_in(arguments[0]) == "" and patterns.matches_one(pattern)
+        removes = (
+            operation == "replace_runs" and literal_in(arguments[0]) == "" and patterns.matches_one(pattern)
+        )
         if operation and (removes or patterns.matches_runs(pattern)):
             from mapreduce.core.leaves.evaluator import CharacterClass
 
@@ -147,7 +160,9 @@ class Calls(Loops):
         options = {keyword.arg: keyword.value for keyword in node.keywords}
         if not options.keys() <= set(names):
             raise Refusal(f"gives an unknown keyword in {quoted(node)}")
-        return {name: value for name, value in options.items() if name != "key" or literal_in(value) is not None}
+        return {
+            name: value for name, value in options.items() if name != "key" or literal_in(value) is not None
+        }
 
     def _keys_of(self, items: Register, key: ast.expr | None) -> Register:
         """Return the list of what `key=` gives for each item, or the items if there is no such function."""

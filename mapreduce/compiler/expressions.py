@@ -103,7 +103,7 @@ class Expressions(ABC):
                 return self._attribute(self.fixed(owner), name)
             case ast.Call(func=ast.Attribute(attr="side") as method, args=[ast.Constant(str(name))]):
                 if not node.keywords and self._context and self.is_of_context(method, Context.side):
-                    return Known({} if self._is_rehearsal else self._side_input(self._context, name))
+                    return Known(self._side_input(self._context, name))
         return None
 
     def is_data(self, known: Known) -> bool:
@@ -190,7 +190,9 @@ class Expressions(ABC):
             case ast.Dict():
                 return self._dict(node)
             case ast.BinOp():
-                return self.operate(library.BINARY[type(node.op)], self.value(node.left), self.value(node.right))
+                return self.operate(
+                    library.BINARY[type(node.op)], self.value(node.left), self.value(node.right)
+                )
             case ast.UnaryOp():
                 return self.operate(library.UNARY[type(node.op)], self.value(node.operand))
             case ast.BoolOp():
@@ -279,7 +281,9 @@ class Expressions(ABC):
                 self.jump(condition.operand, label, when=not when)
             case ast.Compare(ops=[ast.NotIn() | ast.IsNot() as negated]):
                 opposite = ast.In() if isinstance(negated, ast.NotIn) else ast.Is()
-                self.jump(ast.Compare(condition.left, [opposite], condition.comparators), label, when=not when)
+                self.jump(
+                    ast.Compare(condition.left, [opposite], condition.comparators), label, when=not when
+                )
             case ast.BoolOp(values=[*first, last]):
                 deciding = isinstance(condition.op, ast.Or)
                 with self.builder.block() as end:
@@ -304,7 +308,9 @@ class Expressions(ABC):
             for part in node.values:
                 self.builder.move(self.value(part), result)
                 if part is not node.values[-1]:
-                    self.builder.add("jump_if" if isinstance(node.op, ast.Or) else "jump_unless", result, to=end)
+                    self.builder.add(
+                        "jump_if" if isinstance(node.op, ast.Or) else "jump_unless", result, to=end
+                    )
         return result
 
     def _compare(self, node: ast.Compare) -> Register:

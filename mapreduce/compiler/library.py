@@ -85,7 +85,11 @@ def consumed_position(function: object) -> int | None:
 
 def makes_iterator(function: object) -> bool:
     """Return whether it is a pure function whose result is only of use in a loop."""
-    owner = getattr(function, "__self__", None) if getattr(function, "__name__", "") == "from_iterable" else function
+    owner = (
+        getattr(function, "__self__", None)
+        if getattr(function, "__name__", "") == "from_iterable"
+        else function
+    )
     is_listed = getattr(owner, "__module__", "") in ("itertools", "_csv")
     return (is_listed or getattr(owner, "__name__", "") in _ITERATOR_MAKERS) and pure.is_pure_function(owner)
 

@@ -32,7 +32,9 @@ class Loops(Expressions):
         """Write out a generator function of the user's, with this body in place of each `yield`."""
 
     @abstractmethod
-    def arguments(self, node: ast.Call, collected: int | None = None) -> tuple[list[Register], tuple[str, ...]]:
+    def arguments(
+        self, node: ast.Call, collected: int | None = None
+    ) -> tuple[list[Register], tuple[str, ...]]:
         """Translate a call's arguments. Return their registers, and the names of the last ones."""
 
     def iterator_maker(self, node: ast.expr) -> Callable[..., object] | None:
@@ -231,7 +233,9 @@ class Loops(Expressions):
     def function_of_one(self, node: ast.expr) -> Callable[[Operand], Register]:
         """Return what translates a call of a function that is given as an argument, such as `key=`."""
         match node:
-            case ast.Call(args=[_, *_] as indices, keywords=[]) if self._names(node.func, operator.itemgetter):
+            case ast.Call(args=[_, *_] as indices, keywords=[]) if self._names(
+                node.func, operator.itemgetter
+            ):
                 held = [self.builder.copy(self.value(index)) for index in indices]
 
                 def items_of(operand: Operand) -> Register:
@@ -263,17 +267,23 @@ class Loops(Expressions):
     def comprehension(self, node: Comprehension) -> Register:
         if isinstance(node, ast.DictComp):
             made = self.native("dict")
-            self.generate(node, lambda: self.native("setitem", made, self.value(node.key), self.value(node.value)))
+            self.generate(
+                node, lambda: self.native("setitem", made, self.value(node.key), self.value(node.value))
+            )
         else:
             is_set = isinstance(node, ast.SetComp)
             made = self.native("set" if is_set else "list_of")
-            self.generate(node, lambda: self.native(".add" if is_set else ".append", made, self.value(node.elt)))
+            self.generate(
+                node, lambda: self.native(".add" if is_set else ".append", made, self.value(node.elt))
+            )
         return made
 
     def generate(self, node: Comprehension, innermost: Callable[[], object]) -> None:
         """Translate a comprehension's loops and conditions, with `innermost` for each time that all hold."""
         targets = (part for loop in node.generators for part in ast.walk(loop.target))
-        names = {part.id for part in targets if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+        names = {
+            part.id for part in targets if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)
+        }
         variables = {name: self.builder.register() for name in sorted(names)}
         for variable in variables.values():
             self.builder.add("clear", target=variable)

@@ -3,14 +3,14 @@
 import ast
 import builtins
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import ismethod
 from types import FunctionType
 from typing import NamedTuple
 
-from mapreduce.analysis.syntax import MISSING, Definition, body_of, bound_by, static_attribute
+from mapreduce.analysis.syntax import MISSING, Definition, bound_by, static_attribute
 from mapreduce.compiler.builder import Label
 from mapreduce.compiler.program import Register
 
@@ -58,18 +58,6 @@ class Scope:
     on_yield: Callable[[Operand], None] | None = None
     loops: list[tuple[Label, Label]] = field(default_factory=list)  # where `continue` and `break` go
     callers: tuple[Definition, ...] = ()  # the functions that are being written out, itself among them
-
-
-def own_nodes(definition: Definition) -> Iterator[ast.AST]:
-    """Yield the nodes of a function, less the bodies of inner ones and the targets of comprehensions."""
-    waiting: list[ast.AST] = list(body_of(definition))
-    while waiting:
-        node = waiting.pop()
-        yield node
-        if isinstance(node, ast.comprehension):
-            waiting += [node.iter, *node.ifs]
-        elif not isinstance(node, Definition | ast.ClassDef):
-            waiting += ast.iter_child_nodes(node)
 
 
 def names_set_in(nodes: list[ast.AST]) -> list[str]:

@@ -31,6 +31,10 @@ class Refusal(Exception):
 
     place = ""  # the file and line of the statement
 
+    def reason(self) -> str:
+        """Return the message as a clause that has its subject."""
+        return f"{self.place or 'it'} {self}"
+
 
 class Instruction(NamedTuple):
     """One step of a program. The evaluator counts on the order of the first five fields."""

@@ -11,11 +11,11 @@ from types import FunctionType
 from typing import NamedTuple
 
 from mapreduce.analysis import pure
-from mapreduce.analysis.syntax import Definition, body_of, definition_of, unbound
+from mapreduce.analysis.syntax import Definition, body_of, definition_of, own_nodes, unbound
 from mapreduce.compiler import library
 from mapreduce.compiler.calls import Calls
 from mapreduce.compiler.expressions import Body, has_star, quoted
-from mapreduce.compiler.names import Closure, Known, Meaning, Operand, Scope, names_set_in, own_nodes
+from mapreduce.compiler.names import Closure, Known, Meaning, Operand, Scope, names_set_in
 from mapreduce.compiler.program import Refusal, Register
 
 OnReturn = Callable[[ast.expr | None], None]  # translates what is done with a result, in the callee's scope
@@ -73,7 +73,10 @@ class Statements(Calls):
                 self.value(node.value)
             case ast.FunctionDef(name=name) | ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda()):
                 self._define(name)
-            case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value):
+            case (
+                ast.Assign(targets=[target], value=value)
+                | ast.AnnAssign(target=target, value=ast.expr() as value)
+            ):
                 self._assignment(target, value)
             case ast.Assign():
                 result = builder.copy(self.value(node.value))
@@ -196,7 +199,9 @@ class Statements(Calls):
 
     def _is_a_librarys(self, function: FunctionType) -> bool:
         """Return whether a function is a library's. Those seldom compile, and their sources are long."""
-        package, callers = (str(each.__module__).partition(".")[0] for each in (function, self.scope.function))
+        package, callers = (
+            str(each.__module__).partition(".")[0] for each in (function, self.scope.function)
+        )
         is_installed = "-packages" in function.__code__.co_filename
         return package != callers and (is_installed or package in (*sys.stdlib_module_names, "mapreduce"))
 
@@ -276,7 +281,9 @@ class Statements(Calls):
                         on_return(None)
         self.builder.place = place
 
-    def _bound(self, callee: Callee, positional: list[Meaning], keywords: dict[str, Meaning]) -> dict[str, Meaning]:
+    def _bound(
+        self, callee: Callee, positional: list[Meaning], keywords: dict[str, Meaning]
+    ) -> dict[str, Meaning]:
         """Return what each of a function's parameters gets."""
         parameters = callee.definition.args
         if parameters.vararg or parameters.kwarg:
@@ -290,7 +297,9 @@ class Statements(Calls):
             given = signature.bind(*positional, **keywords).arguments
         except TypeError:
             raise Refusal(f"calls {callee.function.__name__} with the wrong arguments") from None
-        if list(signature.parameters) != [each.arg for each in ast.walk(parameters) if isinstance(each, ast.arg)]:
+        if list(signature.parameters) != [
+            each.arg for each in ast.walk(parameters) if isinstance(each, ast.arg)
+        ]:
             raise Refusal(f"has given {callee.function.__name__} another signature")
         return {name: given.get(name, Known(each.default)) for name, each in signature.parameters.items()}
 
@@ -316,7 +325,11 @@ class Statements(Calls):
             else:
                 raise Refusal(f"assigns to {name}")
         for name, definition in _inner_functions(nodes):
-            if names.count(name) == 1 and name not in arguments and isinstance(defined := variables[name], int):
+            if (
+                names.count(name) == 1
+                and name not in arguments
+                and isinstance(defined := variables[name], int)
+            ):
                 variables[name] = Closure(definition, scope, defined)
         return scope
 
@@ -328,7 +341,9 @@ def _inner_functions(nodes: list[ast.AST]) -> list[tuple[str, Definition]]:
         match node:
             case ast.FunctionDef(decorator_list=[]) if _is_simple(node):
                 found.append((node.name, node))
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function) if _is_simple(function):
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function) if _is_simple(
+                function
+            ):
                 found.append((name, function))
     return found
 

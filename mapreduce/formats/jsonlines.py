@@ -54,12 +54,14 @@ class JsonLines(LineReader, TableWriter):
     def batches(self, source: Source) -> Iterator[Batch]:
         partition = typed_partition(source, self.column_types)
         convert = partial(typed_row, self.column_types, from_json)
-        for first, lines in source.lines():
-            for batch in parsed(source, first, lines, partition):
-                if self.column_types:
-                    yield from converted(source, batch, convert)
-                else:
-                    yield batch
+        is_plain = not (partition or self.column_types)
+        for number, text in source.numbered_runs():
+            if is_plain and source.wants.spares_objects and (viewed := _viewed(source, number, text)):
+                yield viewed
+                continue
+            for first, lines in source.lines_of(number, text):
+                for batch in parsed(source, first, lines, partition):
+                    yield from converted(source, batch, convert) if self.column_types else [batch]
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
         for batch in batches:
@@ -68,6 +70,16 @@ class JsonLines(LineReader, TableWriter):
             else:
                 stream.write(_lines_of_columns(batch) or _lines_of_dicts(batch.dicts()))
         return Table()
+
+
+def _viewed(source: Source, first: int, text: str) -> Batch | None:
+    """Return a text's lines as the evaluator's records, or None if any of them is unusual."""
+    from mapreduce.core.leaves.evaluator import json_records
+
+    records = (
+        None if source.undecodable(text) else json_records(text, source.path, source.wants.fields, _parse)
+    )
+    return Batch(records, partial(source.quote_in, first, text), len(records)) if records else None
 
 
 def parsed(source: Source, first: int, lines: list[str], partition: HiveColumns) -> Iterator[Batch]:

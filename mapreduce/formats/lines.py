@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise, repeat
 from typing import Any
 
@@ -34,7 +35,18 @@ class Lines(LineReader):
         source.numbered = self.numbers
         if self.record_start:
             return (self._joined(source, records) for records in _records(source, self.record_start))
-        return (self._single(source, first, lines) for first, lines in source.lines())
+        return (batch for first, text in source.numbered_runs() for batch in self._run(source, first, text))
+
+    def _run(self, source: Source, first: int, text: str) -> Iterator[Batch]:
+        """Yield the records of a text of whole lines."""
+        if source.wants.is_compiled and not source.undecodable(text):
+            from mapreduce.core.leaves.evaluator import LineRecords
+
+            records = LineRecords(text, first if self.numbers else None)
+            yield Batch(records, partial(source.quote_in, first, text), len(records))
+            return
+        for number, lines in source.lines_of(first, text):
+            yield self._single(source, number, lines)
 
     def _single(self, source: Source, first: int, lines: list[str]) -> Batch:
         """Return a batch that has a record for each line."""

@@ -172,7 +172,9 @@ class PlanBuilder:
             len(self._bodies), output, others_follow=output is not last, is_reusable=is_reusable
         )
         self._bodies.append(body)
-        return pickle.dumps(Observed(shipped, self.options.profile, self.options.pdb))
+        return pickle.dumps(
+            Observed(shipped, self.options.profile, self.options.pdb, self.options.may_compile)
+        )
 
     def add(
         self,

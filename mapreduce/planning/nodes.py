@@ -96,7 +96,9 @@ class Shuffle(Node, frozen=True):
     partitioner: Sorted | Callable[[Any], str | int] | None
     sort_key: By | None
     combiner: Reducer | None
-    folded: BuiltIn | None  # the step's reducer if it is built in, so that map tasks fold the values
+    folded: (
+        BuiltIn | None
+    )  # what map tasks fold the values with: a built-in reducer, or a summary for another
     partitions: TaskCount | None  # None until a rule has chosen them
 
     @property
@@ -179,6 +181,7 @@ class Graph(Struct, frozen=True, dict=True):
 
     nodes: tuple[Node, ...]
     may_fuse: bool = True
+    may_compile: bool = True
 
     def __getitem__(self, node: NodeId) -> Node:
         return self.nodes[node]
@@ -190,7 +193,7 @@ class Graph(Struct, frozen=True, dict=True):
     def replacing(self, changed: Mapping[NodeId, Node]) -> "Graph":
         """Return a graph that has other nodes in some places."""
         nodes = tuple(changed.get(number, node) for number, node in enumerate(self.nodes))
-        return Graph(nodes, self.may_fuse)
+        return Graph(nodes, self.may_fuse, self.may_compile)
 
     def readers(self, node: NodeId) -> list[NodeId]:
         """Return the nodes that have this one as a source."""

@@ -67,7 +67,8 @@ class Translation:
             self._results[step] = result
             if step in self._ends or folder_of(step) is not None:
                 written[self.add(Write(settings, (result,), config, writer_of(config)))] = step
-        return Translated(Graph(tuple(self._nodes), self._builder.options.fuse), written)
+        options = self._builder.options
+        return Translated(Graph(tuple(self._nodes), options.fuse, options.may_compile), written)
 
     def add(self, node: Node) -> NodeId:
         self._nodes.append(node)

@@ -2,6 +2,7 @@
 
 from dataclasses import field
 
+from mapreduce.analysis.syntax import Definition
 from mapreduce.frozen import frozen
 from mapreduce.shipping.modules.hooks import Hook
 from mapreduce.shipping.modules.importer import Module
@@ -20,6 +21,8 @@ class CodeBundle:
     modules: dict[str, Module] = field(default_factory=dict)  # the user's, by name
     # The source of the code that is sent by value, by file and line, for tracebacks.
     lines: dict[str, dict[int, str]] = field(default_factory=dict)
+    # The syntax trees of the functions among that code, for the compiler, each with its marshalled code.
+    definitions: tuple[tuple[bytes, Definition], ...] = ()
     folder: tuple[str, int] = ("", 0)  # the submitter's working folder, and its inode
     search_path: tuple[str, ...] = ()  # the submitter's `sys.path`, if tasks share its Python
     packages: tuple[PackageData, ...] = ()  # the files in the user's packages, if tasks may run elsewhere

@@ -9,6 +9,7 @@ job's `Keeping` tells its tasks how they are saved for reuse, and is None if the
 
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -18,6 +19,7 @@ from contextlib import suppress
 from types import CodeType
 from typing import NamedTuple
 
+from mapreduce.analysis import syntax
 from mapreduce.analysis.mentions import nested
 from mapreduce.config import Reducer
 from mapreduce.core import sentinels
@@ -135,6 +137,7 @@ def _for_other_processes(
         bodies_a_page=pages.bodies_each,
         modules=needed.modules | _stand_ins(),
         lines=_lines(pickler.codes),
+        definitions=_definitions(pickler.codes),
         folder=(os.getcwd(), os.stat(".").st_ino),
         search_path=tuple(map(os.path.abspath, sys.path)) if is_local else (),
         packages=() if is_local else gather(package_folders(needed.modules)),
@@ -272,3 +275,9 @@ def _lines(codes: Iterable[CodeType]) -> dict[str, dict[int, str]]:
         numbers = {number for _, _, number in code.co_lines() if number and number <= len(source)}
         lines.setdefault(code.co_filename, {}).update({number: source[number - 1] for number in numbers})
     return lines
+
+
+def _definitions(codes: Iterable[CodeType]) -> tuple[tuple[bytes, syntax.Definition], ...]:
+    """Return the syntax tree of each function whose source is at hand. Tasks get too few lines to find it."""
+    trees = {code: syntax.definition_in(code, linecache.getlines(code.co_filename)) for code in codes}
+    return tuple((marshal.dumps(code), syntax.bare(tree)) for code, tree in trees.items() if tree)

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import marshal
 import os
 import pickle
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from framework.executor.context import TaskContext
+from mapreduce.analysis.syntax import remember_definition
 from mapreduce.shipping.bundle import CodeBundle
 from mapreduce.shipping.generators import STREAMS, Streams
 from mapreduce.shipping.modules.importer import Importer, remember_source
@@ -63,6 +65,8 @@ def _install(shared: bytes, job_folder: Path) -> Importer:
     sys.meta_path[:0] = importer.hooks, importer
     for path, lines in bundle.lines.items():
         remember_source(path, [lines.get(number, "\n") for number in range(1, max(lines, default=0) + 1)])
+    for code, definition in bundle.definitions:
+        remember_definition(marshal.loads(code), definition)
     return importer
 
 

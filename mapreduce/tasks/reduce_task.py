@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Reducer
@@ -11,16 +11,19 @@ from mapreduce.core.native import Groups
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
 from mapreduce.frozen import frozen
-from mapreduce.reducers import built_in
+from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import user_code, user_function
 from mapreduce.tasks.calling.lifecycle import attach_context
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.operators.folding import Folded, results_of
-from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
+from mapreduce.tasks.operators.reducing import KeyGroups, Reduced, Summarised
 from mapreduce.tasks.progress import KeyCensus, Pace
 from mapreduce.tasks.sinks.blocks import checked_namer
 from mapreduce.tasks.sinks.sink import Sink
+
+if TYPE_CHECKING:
+    from mapreduce.tasks.operators.summaries import Summary
 
 
 @frozen
@@ -36,6 +39,7 @@ class ReduceTask:
     name_of: Callable[[Any], Any] | None = None  # the user's partitioner, which names each key's part
     sort_key: By | None = None
     sort_values: bool | By = False
+    folded: BuiltIn | None = None  # what map tasks have folded the values with
 
     def __call__(self, task: TaskContext) -> None:
         """Sort the pairs, and reduce them into the sink: once, or once for each name of the partitioner's."""
@@ -47,19 +51,20 @@ class ReduceTask:
         ordering = Ordering([function for function in (name_of, sort_key) if function])
         census = KeyCensus(task)
         sorter = Sorter(self.budget_bytes, task.spills, ordering, census.add)
-        # A built-in reducer was sent states in place of values, and the core makes its results from them.
-        folded = built_in(reducer)
+        folded = self.folded  # With one, map tasks sent states, and the core makes its results from them.
         with user_code("reduce", lambda: "grouping and sorting the keys", task):
             self._read_into(sorter, task)
             groups = results_of(sorter, folded, task, self.budget_bytes) if folded else sorter.groups()
         pace = None
         if isinstance(groups, Groups):
             pace = Pace(task.reach, lambda _: groups.pairs / (census.pairs or 1))
-        in_order = (
-            self._with_sorted_values(groups, sorter, task) if self.sort_values and not folded else groups
-        )
-        named = groupby(in_order, lambda group: name_of(group[0])) if name_of else [(None, in_order)]
+        in_order: KeyGroups = groups
         operator = Folded if folded else Reduced
+        if folded and folded._is_summary:
+            in_order, operator = cast("Summary", folded).groups(groups), Summarised
+        elif self.sort_values and not folded:
+            in_order = self._with_sorted_values(groups, sorter, task)
+        named = groupby(in_order, lambda group: name_of(group[0])) if name_of else [(None, in_order)]
         for name, its_groups in named:
             producer = operator(reducer, task, self.budget_bytes, "reduce", its_groups, pace)
             producer.name = name

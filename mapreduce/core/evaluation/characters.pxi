@@ -150,7 +150,7 @@ cdef class CharacterClass:
         if code >= self.others.size():
             self.others.resize(code + 1)
         if not self.others[code]:
-            self.others[code] = 2 if self.matches(chr(code)) else 1
+            self.others[code] = 1 + <bint>bool(self.matches(chr(code)))
         return self.others[code] - 1
 
 

@@ -35,6 +35,7 @@ cdef class CompiledLoop(Loop):
     cdef bint may_change_constants  # Taking a record from the source may run the user's code.
     cdef bint is_stale  # The user's code has run since the constants were last checked.
     cdef bint is_checking  # Records are still being run both ways.
+    cdef bint is_handing_over
     cdef size_t handed  # how many of the machine's pairs the collector has
     cdef Arena tally_arena
     cdef Value tallies  # a dict of what the records since the last flush have counted
@@ -44,12 +45,8 @@ cdef class CompiledLoop(Loop):
     def use(self, program, size_t most_bytes, supervisor):
         """Run this program from now on. A record may take `most_bytes`."""
         self.machine, self.supervisor = Machine(program, most_bytes), supervisor
-        self.is_checking, self.tally_arena = True, Arena(MAX_ARENA_BYTES)
+        self.is_checking, self.tally_arena = supervisor.wants_checks(), Arena(MAX_ARENA_BYTES)
         self.tally_arena.new_box(DICT, 0, &self.tallies)
-
-    @property
-    def is_compiled(self):
-        return self.machine is not None
 
     def call_on(self, records):
         self.source = None
@@ -66,7 +63,12 @@ cdef class CompiledLoop(Loop):
         self.is_stale = True
         try:
             return Loop.run(self)
+        except Exception:
+            if self.machine is not None and self.is_handing_over:  # The collector has refused a pair.
+                self.key, _ = self.source.objects()
+            raise
         finally:
+            self.is_handing_over = False
             self.flush()
 
     cdef int call_next(self) except -1:
@@ -85,7 +87,7 @@ cdef class CompiledLoop(Loop):
             pass  # The function is called outside this block, so that its error has no context of ours.
         else:
             if self.is_checking and not self.check():
-                return self.stop(None)
+                return self.stop("its compiled form gave another result")
             return self.commit()
         return self.fall_back()
 
@@ -106,15 +108,16 @@ cdef class CompiledLoop(Loop):
         """Add the machine's pairs until the collector is full. Return whether it had to stop for a pause."""
         cdef Collector out = self.out
         cdef vector[Pair]* pairs = &self.machine.pairs
-        self.pending = None
+        self.pending, self.is_handing_over = None, True
         while self.handed < pairs.size():
             if self.handed and out.is_full():
                 self.pending = HANDING_OVER
-                return True
+                break
             self.add(out, &pairs[0][self.handed])
             self.handed += 1
             out.pairs += 1
             out.room -= 1
+        self.is_handing_over = False
         return out.is_full()
 
     cdef inline int add(self, Collector out, Pair* pair) except -1:
@@ -131,12 +134,6 @@ cdef class CompiledLoop(Loop):
     cdef int add_objects(self, Collector out, Pair* pair) except -1:
         cdef Arena arena = self.machine.arena
         return out.add(object_of(arena, &pair.key, FOR_OUTPUT, 0), object_of(arena, &pair.value, FOR_OUTPUT, 0))
-
-    def present_key(self):
-        """Return the key of the present record, for an error."""
-        if self.machine is not None and self.index >= 0 and not self.is_reading and self.source is not None:
-            return self.source.objects()[0]
-        return self.key
 
     cdef int tally(self) except -1:
         cdef Box* tallies = self.tallies.to.box
@@ -172,7 +169,7 @@ cdef class CompiledLoop(Loop):
         key, value = self.source.objects()
         pairs, counts = self.objects_of(self.machine.pairs), self.objects_of(self.machine.counts)
         agrees = self.supervisor.agrees(key, value, pairs, counts)
-        self.is_checking, self.is_stale = self.supervisor.wants_more_checks(), True
+        self.is_checking, self.is_stale = self.supervisor.wants_checks(), True
         return agrees
 
     cdef list objects_of(self, vector[Pair]& pairs):

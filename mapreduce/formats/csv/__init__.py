@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
+from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.formats.base.reader import Batch, LineReader
 from mapreduce.formats.base.writer import AUTO, PairBatch, Table
 from mapreduce.formats.columns.partitions import partition_cells, recorded_partition
@@ -75,11 +76,17 @@ class Csv(LineReader, TableWriter):
         folders = partition_cells(source) | recorded_partition(source, self.column_types)
         head = read_head(source, self)
         batches = read_rows(source, head, folders, unescape=self.escape_formulas)
-        if not self.column_types:
-            return batches
-        require_columns(source, head, self.column_types)
+        if self.column_types:
+            require_columns(source, head, self.column_types)
         convert = partial(typed_row, self.column_types, from_text)
-        return (good for batch in batches for good in converted(source, batch, convert))
+        for batch in batches:
+            if source.wants.spares_objects and isinstance(batch.records, CsvRows):
+                from mapreduce.formats.csv.views import viewed
+
+                if records := viewed(source, batch.records, head, folders, self.column_types):
+                    yield batch._replace(records=records)
+                    continue
+            yield from converted(source, batch, convert) if self.column_types else [batch]
 
     def survey(self, source: Source) -> boundaries.Survey:
         """Count a split's lines, and find how it ends if it begins inside a quoted cell, and if outside."""

@@ -32,6 +32,8 @@ BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20
 TABLE_ROWS = 1 << 18
 SAMPLE_ROWS = 64
+# The types that the evaluator reads by itself, with their formats in Arrow's C interface.
+_LAYOUTS = {"int64": "l", "int32": "i", "double": "g", "bool": "b", "string": "u"}
 
 Records = Iterable[tuple[str, Any]]
 
@@ -52,6 +54,7 @@ def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Ba
         # Only the first bytes show a compressed file, since a name like x.gz.parquet means the codec inside.
         if compression_in(source.head):
             plain = source.spooled(source.stream(), source.path)
+            plain.wants = source.wants
             with plain.stored:
                 yield from open_file(plain).batches()
         else:
@@ -86,7 +89,9 @@ class _File:
             self._names = list(dict.fromkeys(columns))
         if twice := [name for name in self._names if names.count(name) > 1]:
             source.fail(f"it has two columns called {twice[0]!r}. Choose the others with columns=.")
-        self._stored = [name for name in self._names if name in names]  # to be read from the file
+        needed = source.wants.among(self._names)
+        read = self._names if source.wants.keeps_types else needed
+        self._names, self._stored = needed, [name for name in read if name in names]
         self._by_arrow = (self._file.metadata.created_by or "").startswith("parquet-cpp")
         self._timestamps = partial(timestamps, by_arrow=self._by_arrow, stats=source.stats)
         self._int96: list[str] = []  # the columns that are read a second time, from `_wrapped`
@@ -161,7 +166,21 @@ class _File:
 
     def _records(self, batch: Any, twin: Any) -> Records:
         """Return what a mapper gets of a record batch."""
-        return self._rows(batch, twin)
+        return self._viewed(batch, twin) if self._source.wants.is_compiled else self._rows(batch, twin)
+
+    def _viewed(self, batch: Any, twin: Any) -> Records:
+        """Return the rows as the evaluator's records, which point into the commonest types of column."""
+        from mapreduce.core.leaves.evaluator import RowRecords
+
+        records = RowRecords(self._source.path, tuple(self._names), len(self._names), batch.num_rows)
+        for position, name in enumerate(self._names):
+            layout = None if name in self._partition else _LAYOUTS.get(str(batch[name].type))
+            if layout and _is_valid(array := batch[name]):
+                valid, *ends, data = array.buffers()
+                records.fill_from_arrow(position, layout, array.offset, valid, data, *ends)
+            else:
+                records.fill_with(position, self._column(name, batch, twin if name in self._int96 else batch))
+        return records
 
     def _rows(self, batch: Any, twin: Any) -> Records:
         """Return a record for each row of a record batch, with a dict as its value."""
@@ -228,6 +247,15 @@ class _Tables(_File):
                     return cast(exact, twin[name].type)
         with in_column(name):
             return in_one_unit(array, twin[name], self._source.stats)
+
+
+def _is_valid(array: Any) -> bool:
+    """Return whether an array's strings are UTF-8."""
+    try:
+        array.validate(full=True)
+    except pyarrow.ArrowInvalid:
+        return False
+    return True
 
 
 def _open(source: Source, int96_unit: str) -> Any:

@@ -21,6 +21,7 @@ from mapreduce.errors import in_file, located
 from mapreduce.formats.streams.binary import HEAD_BYTES, why_not_text
 from mapreduce.formats.streams.chunked import Chunked
 from mapreduce.formats.streams.compression import compression_in, compression_of, decompressed
+from mapreduce.formats.streams.wants import Wants
 from mapreduce.storage.inputs import InputFile
 
 CHUNK_BYTES = 1 << 15  # so that the records made from one stay in the processor's cache
@@ -82,6 +83,7 @@ class Source:
         self.numbered = True  # False if no survey has counted the lines before the split
         self.has_gathered = False  # whether the reader has put good rows into a table, even one not yet full
         self.chunk_bytes = CHUNK_BYTES
+        self.wants = Wants()
         self._reported = 0  # the byte up to which `advance` has been told
 
     def elsewhere(self, start: int, end: int) -> "Source":
@@ -143,6 +145,10 @@ class Source:
         if self.numbered or not self.split.start:
             return located(f'line {number}: "{shown}"', line=number, record=record)
         return located(f'line {number} from byte {self.line_range[0]}: "{shown}"', line=None, record=record)
+
+    def quote_in(self, first: int, text: str, index: int) -> str:
+        """Return the place of a line, by its index in one of the `numbered_runs`."""
+        return self.quote(first + index, text.split("\n", index + 1)[index])
 
     def reject(self, place: str, reason: str) -> None:
         """Report a bad record at a place such as `line 3`. This returns only if the job may skip it."""

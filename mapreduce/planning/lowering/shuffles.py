@@ -95,6 +95,7 @@ def reduce_head(lowering: Stages, number: NodeId, shuffled: Shuffled) -> Head:
             name_of=shuffle.name_of,
             sort_key=shuffle.sort_key,
             sort_values=node.sort_values,
+            folded=shuffle.folded,
         )
 
     tasks = [Task(label=f"partition {partition}") for partition in range(shuffled.partitions.most)]

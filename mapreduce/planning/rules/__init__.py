@@ -2,12 +2,20 @@
 
 from mapreduce.planning.nodes import Graph
 from mapreduce.planning.rules.column_types import keep_column_types
+from mapreduce.planning.rules.folding import fold_reducers
 from mapreduce.planning.rules.fusing import fuse_steps
 from mapreduce.planning.rules.lending import lend_unchanged_values
 from mapreduce.planning.rules.partitions import choose_partitions
 from mapreduce.planning.rules.small_outputs import join_small_outputs
 
-RULES = (keep_column_types, choose_partitions, join_small_outputs, fuse_steps, lend_unchanged_values)
+RULES = (
+    keep_column_types,
+    choose_partitions,
+    join_small_outputs,
+    fuse_steps,
+    lend_unchanged_values,
+    fold_reducers,
+)
 
 
 def optimise(graph: Graph) -> Graph:

@@ -6,6 +6,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.plan import Continue, Finish
 from mapreduce.frozen import frozen
+from mapreduce.tasks.calling.compiling import MAY_COMPILE
 from mapreduce.tasks.shipped import StageBody
 
 
@@ -16,8 +17,10 @@ class Observed:
     body: StageBody
     profile: bool
     pdb: bool
+    may_compile: bool
 
     def __call__(self, task: TaskContext) -> Continue | Finish | None:
+        MAY_COMPILE.set(self.may_compile)
         try:
             return self._profiled(task) if self.profile else self.body(task)
         except TaskError as error:

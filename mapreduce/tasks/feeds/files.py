@@ -13,6 +13,7 @@ from mapreduce.formats.base.reader import Batch, LineReader, Reader, batches_of,
 from mapreduce.formats.streams.archives import archive_of, files_in
 from mapreduce.formats.streams.compression import compression_in, compression_of
 from mapreduce.formats.streams.source import Source, Split
+from mapreduce.formats.streams.wants import Wants
 from mapreduce.frozen import frozen
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
@@ -63,7 +64,15 @@ class FileFeed:
                 yield from self._members(split, task, reject)
             else:
                 path = split.file.name if self.named else None
-                yield Stretch(path, self._batches(split, task, reject), is_job_input=True)
+                wants = Wants()
+                yield self._stretch(path, self._batches(split, task, reject, wants), wants)
+
+    def _stretch(self, path: str | None, batches: Iterator[Batch], wants: Wants) -> Stretch:
+        # A subclass of a reader sees the records before the mapper does, and so needs them whole.
+        is_ours = type(self.reader).__module__.startswith("mapreduce.formats.") and not has_own_read(
+            self.reader
+        )
+        return Stretch(path, batches, is_job_input=True, wants=wants if is_ours else None)
 
     def _members(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         """Yield a stretch for each file in an archive."""
@@ -74,11 +83,12 @@ class FileFeed:
 
         with self.open(split, task, reject) as archive:
             for member in files_in(archive):
-                yield Stretch(member.path, batches(member), is_job_input=True)
+                yield self._stretch(member.path, batches(member), member.wants)
 
-    def _batches(self, split: Split, task: TaskContext, reject: Reject) -> Iterator[Batch]:
+    def _batches(self, split: Split, task: TaskContext, reject: Reject, wants: Wants) -> Iterator[Batch]:
         """Yield the batches of one split of a file that is no archive."""
         with self.open(split, task, reject) as source:
+            source.wants = wants
             if not split.whole and self.can_share(split.file):
                 yield from Share(source).batches(self.reader)
                 return

@@ -7,6 +7,7 @@ from typing import Any
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper
+from mapreduce.core.native import Peekable
 from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch, lazy_batches
 from mapreduce.tasks.calling.errors import user_code
@@ -56,7 +57,10 @@ def sampled(batches: Iterable[Batch], watch: Watch) -> Iterator[Batch]:
 
     batches = iter(batches)
     for batch in islice(batches, 1):
-        if not isinstance(batch.records, list):
+        if isinstance(batch.records, Peekable):
+            if first := batch.records.first():
+                watch.sample(first[1])
+        elif not isinstance(batch.records, list):
             length = batch.length or length_hint(batch.records)
             batch = batch._replace(records=showing(iter(batch.records)), length=length)
         elif batch.records:

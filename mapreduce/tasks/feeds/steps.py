@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import PairList, read_pairs
+from mapreduce.core.native import Collector, Framer, PairList, read_pairs
 from mapreduce.core.sorter import frame_bytes
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.base.writer import PairBatch
+from mapreduce.formats.streams.wants import Wants
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import naming_step, user_code
 from mapreduce.tasks.feeds.stretch import Reject, Stretch
@@ -23,14 +24,14 @@ class StepFeed:
     stage: str
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
-        yield Stretch(None, self._batches(task))
+        wants = Wants()
+        yield Stretch(None, self._batches(task, wants), wants=wants)
 
-    def _batches(self, task: TaskContext) -> Iterator[Batch]:
+    def _batches(self, task: TaskContext, wants: Wants) -> Iterator[Batch]:
         for frame in share_of_frames(self.stage, task):
-            with user_code("map", _unpickling, task):
-                pairs = read_pairs(frame)
+            batch = _batch_in(frame, task, wants)
             task.begin(len(frame))
-            yield _batch_of(pairs)
+            yield batch
 
 
 @frozen
@@ -41,17 +42,25 @@ class FusedFeed:
     step_name: str  # the name of the step that produces the pairs
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
-        yield Stretch(None, self._batches(task), is_task_input=False)
+        wants = Wants()
+        yield Stretch(None, self._batches(task, wants), is_task_input=False, wants=wants)
 
-    def _batches(self, task: TaskContext) -> Iterator[Batch]:
-        held = PairList(frame_bytes(self.producer.budget_bytes), HANDED_PAIRS, as_stored=True)
+    def _batches(self, task: TaskContext, wants: Wants) -> Iterator[Batch]:
+        most_bytes = frame_bytes(self.producer.budget_bytes)
+        if wants.is_compiled:  # The evaluator reads encoded pairs, and makes no objects of them.
+            framer = Framer(most_bytes, HANDED_PAIRS)
+            for _ in self._pauses(framer):
+                if frame := framer.take():
+                    yield _batch_in(frame, task, wants)
+            return
+        held = PairList(most_bytes, HANDED_PAIRS, as_stored=True)
         for _ in self._pauses(held):
             with user_code("map", _unpickling, task):
                 pairs = held.take()
             if pairs:
                 yield _batch_of(pairs)
 
-    def _pauses(self, held: PairList) -> Iterator[None]:
+    def _pauses(self, held: Collector) -> Iterator[None]:
         with naming_step(self.step_name):
             yield from self.producer.fill(held)
 
@@ -71,6 +80,17 @@ def share_of_frames(stage: str, task: TaskContext) -> Iterator[bytes]:
 
 def _unpickling() -> str:
     return "unpickling the previous step's output"
+
+
+def _batch_in(frame: bytes, task: TaskContext, wants: Wants) -> Batch:
+    """Return a frame's pairs, as the evaluator's records if it will take them."""
+    with user_code("map", _unpickling, task):
+        if wants.is_compiled:
+            from mapreduce.core.leaves.evaluator import frame_records
+
+            if records := frame_records(frame):
+                return Batch(records, lambda index: _batch_of(read_pairs(frame)).place(index), len(records))
+        return _batch_of(read_pairs(frame))
 
 
 def _batch_of(pairs: PairBatch) -> Batch:

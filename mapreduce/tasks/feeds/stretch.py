@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from framework.executor.context import TaskContext
 from mapreduce.formats.base.reader import Batch
+from mapreduce.formats.streams.wants import Wants
 
 Reject = Callable[[str, str], None]  # is given the place of a record that cannot be read, and the reason
 
@@ -16,6 +17,9 @@ class Stretch(NamedTuple):
     batches: Iterator[Batch]
     is_job_input: bool = False  # Its records count as read, which those from an earlier step do not.
     is_task_input: bool = True  # The task's progress follows it. That is false in a fused step.
+    wants: Wants | None = (
+        None  # where the operator can say what it needs of the records, if the feed heeds that
+    )
 
 
 # A feed that is bound to its task: it is given a `Reject`, and yields the stretches.

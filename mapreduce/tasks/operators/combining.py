@@ -43,6 +43,9 @@ class Combining(Producer):
         """Add the combined pairs to `out`, and pause whenever that may be full."""
         fresh = self._fresh
         for _ in self._source.fill(fresh.writer):
+            # Acting on other pauses would let the input's batches decide how a combiner's floats are rounded.
+            if not fresh.writer.needs_pause:
+                continue
             table = fresh.group()
             early_bytes = self._early.table.size_bytes if self._early else 0
             if table.size_bytes + early_bytes > self.budget_bytes // 2:

@@ -30,7 +30,8 @@ class Folding(Producer):
     def fill(self, out: Collector) -> Iterator[None]:
         """Fold the source's pairs, and hand the states to `out` when the table is full and at the end."""
         most_bytes = max(MIN_BYTES, min(self.budget_bytes // 8, TABLE_BYTES))
-        folder = Folder(self._reducer.folds(_bag_bytes(self._reducer, self.budget_bytes)), most_bytes)
+        folds = self._reducer.folds(_bag_bytes(self._reducer, self.budget_bytes))
+        folder = Folder(folds, most_bytes, weighs_values=self._reducer._is_summary)
         for _ in self._source.fill(folder):
             if folder.over_budget:
                 # This counts as a spill only if the budget has made the table smaller than is wanted.

@@ -51,7 +51,7 @@ class MapperSpec:
         for number, stretch in enumerate(feed.stretches(task, reject)):
             stretch = stretch._replace(batches=_noting_origins(stretch.batches, mapper, origins))
             if overrides(mapper, "parse"):
-                stretch = stretch._replace(batches=parsed(stretch, mapper, task))
+                stretch = stretch._replace(batches=parsed(stretch, mapper, task), wants=None)
             if number == 0:
                 # The reuse of tasks looks in a task's first record for the names of files.
                 for watch in sampling_watches():

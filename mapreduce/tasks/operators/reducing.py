@@ -9,18 +9,17 @@ from itertools import chain, repeat
 from typing import Any
 
 from framework.executor.context import TaskContext
+from framework.plan import Calls
 from mapreduce.config import Reducer, overrides
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import Collector, Loop
+from mapreduce.core.native import Collector, Groups, Loop
 from mapreduce.errors import located
+from mapreduce.tasks.calling.compiling import FOLDED, Compiling, name_of
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.calling.lifecycle import run_setup
 from mapreduce.tasks.producer import GroupTrace, Producer
 from mapreduce.tasks.progress import Pace
 
-# How many keys `_ReducersTrace` remembers at least. A loop pauses after fewer groups, so no pair that waits
-# to be taken has an older key.
-RECENT_GROUPS = 1 << 12
 KeyGroups = Iterable[tuple[Any, Any]]  # each key, and its values
 
 
@@ -38,16 +37,19 @@ class Reduced(Producer):
     ) -> None:
         super().__init__(phase, budget_bytes)
         self._reducer, self._task, self._groups, self._pace = reducer, task, groups, pace
+        self._compiling: Compiling | None = None
+        self._trace = _ReducersTrace()
 
     def fill(self, out: Collector) -> Iterator[None]:
         self.setup()
-        yield from self.reduce(self._groups, out)
+        for _ in self.reduce(self._groups, out):
+            yield
+            self._trace.forget_finished()
         yield from self.teardown(out)
 
     def trace_groups(self) -> GroupTrace:
-        trace = _ReducersTrace()
-        self._groups = trace.watching(self._groups)
-        return trace
+        self._groups = self._trace.watching(self._groups)
+        return self._trace
 
     def setup(self) -> None:
         with user_code("setup", self._partition, self._task):
@@ -62,16 +64,30 @@ class Reduced(Producer):
                 return "grouping and sorting the keys"
             return located(f"key {short_repr(loop.key)}", key=loop.key)
 
-        reduce = self._reducer.reduce if overrides(self._reducer, "reduce") else _each_pair
-        loop = Loop(out, reduce, is_reducer=True, watch=self._pace)
+        loop = self._loop(out)
         loop.call_on(groups)
         return self._pauses(loop, self.phase, place, self._task)
+
+    def _loop(self, out: Collector) -> Loop:
+        reduce = self._reducer.reduce if overrides(self._reducer, "reduce") else _each_pair
+        if not (self._compiling and self._compiling.is_of(reduce)):
+            self._compiling = Compiling(self._reducer, reduce, self._task, self.budget_bytes, is_reducer=True)
+        return self._compiling.loop(out, reduce, watch=self._pace)
 
     def teardown(self, out: Collector) -> Iterator[None]:
         return self._teardown(self._reducer, out, self._partition, self._task)
 
     def _partition(self) -> str:
         return f"partition {self._task.attempt.task}" if self.phase == "reduce" else ""
+
+
+class Summarised(Reduced):
+    """The pairs that a reducer makes of stand-ins for its values, which map tasks have folded."""
+
+    def _loop(self, out: Collector) -> Loop:
+        reason = "it only sums, counts or takes extremes of integers"
+        self._task.calls[Calls(name_of(self._reducer.reduce), FOLDED, reason)] += 0
+        return Loop(out, self._reducer.reduce, is_reducer=True)
 
 
 class _ReducersTrace(GroupTrace):
@@ -81,9 +97,13 @@ class _ReducersTrace(GroupTrace):
         self._keys: list[Any] = []
         self._first = 0  # the number of the group whose key is first in `_keys`
         self._is_stopped = False
+        self._watched: Groups | None = None
 
     def watching(self, groups: KeyGroups) -> KeyGroups:
-        """Pass on the groups. Once the trace is stopped, they no longer go through any Python code."""
+        """Pass on the groups. The core's own, and any once the trace is stopped, go through no Python code."""
+        if isinstance(groups, Groups):
+            groups.noted_keys, self._watched = self._keys, groups
+            return groups
         remaining = iter(groups)
         return chain(self._noting(remaining), remaining)
 
@@ -91,17 +111,21 @@ class _ReducersTrace(GroupTrace):
         """Return the key of each pair's group. `origin_of` gives a group's number, by its pair's index."""
         return [self._keys[origin_of(index) - self._first] for index in range(len(pairs))]
 
+    def forget_finished(self) -> None:
+        """Forget all keys but the last, once the pairs so far have been taken."""
+        self._first += max(len(self._keys) - 1, 0)
+        del self._keys[:-1]
+
     def stop(self) -> None:
         self._is_stopped = True
+        if self._watched:
+            self._watched.noted_keys = None
 
     def _noting(self, groups: Iterator[tuple[Any, Any]]) -> KeyGroups:
         for group in groups:
             self._keys.append(group[0])
             yield group
             del group  # Its values may fill the budget, so they must not last while the next are read.
-            if len(self._keys) == 2 * RECENT_GROUPS:
-                self._first += RECENT_GROUPS
-                del self._keys[:RECENT_GROUPS]
             if self._is_stopped:
                 return
 

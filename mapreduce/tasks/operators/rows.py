@@ -6,6 +6,8 @@ from typing import Any
 
 from mapreduce.core.native import Collector, Loop
 from mapreduce.errors import in_file
+from mapreduce.formats.streams.wants import Wants
+from mapreduce.tasks.calling.compiling import Compiling, Function, may_compile
 from mapreduce.tasks.calling.errors import is_signal, user_code
 from mapreduce.tasks.operators.base import MapOperator
 from mapreduce.tasks.progress import Pace
@@ -16,14 +18,16 @@ class RowOperator(MapOperator):
 
     def fill(self, out: Collector) -> Iterator[None]:
         """Map all the records into `out`, and pause whenever that may be full."""
-        function = self._mapper.map
-        # A record that is skipped must leave neither pairs nor counts behind.
-        if self._bad.may_skip:
-            function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
-        pace = Pace(self._task.reach, self._fraction_of)
-        loop = Loop(out, function, lends_values=self._settings.lends_values, watch=pace)
+        function, compiling = self._mapper.map, None
         for stretch in self._stretches():
             self._setup()
+            if not compiling:  # What `setup` has made can be among the program's constants.
+                compiling = Compiling(self._mapper, function, self._task, self.budget_bytes, is_reducer=False)
+                loop = self._loop(out, function, compiling)
+                fields = _fields_read(function)
+            wants = stretch.wants or Wants()
+            wants.fields, wants.is_compiled = fields, compiling.is_compiled
+            wants.keeps_types = self._settings.notes_origins
             for batch in stretch.batches:
                 self._batch = batch
                 loop.call_on(batch.records)
@@ -36,9 +40,17 @@ class RowOperator(MapOperator):
                         self._garbage.collect()
                 self._bad.any_mapped |= loop.index >= 0
                 self._count_read(loop.index + 1)
+                wants.is_compiled = compiling.is_compiled
             self._batch = None
             yield from self._teardown(self._mapper, out, self.path, self._task)
         self._task.stats["pairs_mapped"] += out.pairs
+
+    def _loop(self, out: Collector, function: Function, compiling: Compiling) -> Loop:
+        # A record that is skipped must leave neither pairs nor counts behind.
+        if self._bad.may_skip:
+            function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
+        pace = Pace(self._task.reach, self._fraction_of)
+        return compiling.loop(out, function, lends_values=self._settings.lends_values, watch=pace)
 
     def place(self, key: Any, origin: int) -> str:
         """Say where a pair came from. `origin` is the index of its record in the present batch."""
@@ -66,3 +78,12 @@ class RowOperator(MapOperator):
         if isinstance(records, list) and index < len(records):
             facts["record"] = records[index][1]
         return in_file(self._stretch.path, self._batch.place(index), **facts)
+
+
+def _fields_read(function: Function) -> frozenset[str] | None:
+    """Return the only fields of its records that need to be made for a mapper, if that is known."""
+    if not may_compile(function):
+        return None
+    from mapreduce.analysis.fields import fields_read
+
+    return fields_read(function, 1)

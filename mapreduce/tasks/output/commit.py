@@ -94,7 +94,7 @@ class CommitParts:
         all_notes = tuple(notes) if manifests[1:] else manifests[0].notes
         return Finish(
             b"\0".join(map(Manifest.encode, manifests)),
-            Metrics(manifests[0].counters, stats, all_notes, reruns=metrics.reruns),
+            Metrics(manifests[0].counters, stats, all_notes, reruns=metrics.reruns, calls=metrics.calls),
         )
 
 

@@ -1,0 +1,53 @@
+"""Says for `explain` whether a node's function will be compiled, by translating it as it is now."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from copy import copy
+from typing import cast
+
+from mapreduce.analysis.fields import fields_read
+from mapreduce.compiler.program import Refusal
+from mapreduce.compiler.translation import translate
+from mapreduce.config import BatchMapper, Code, Mapper, Reducer, TableMapper, overrides
+from mapreduce.context import Context
+from mapreduce.formats import Csv, JsonLines, Parquet
+from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Scan, Shuffle
+from mapreduce.tasks.calling.compiling import is_users
+
+
+def how_it_runs(graph: Graph, number: NodeId) -> Iterator[str]:
+    """Yield a line for each thing that is done to the function of a map, a reduce or a shuffle's combiner."""
+    if not graph.may_compile:
+        return
+    match node := graph[number]:
+        case Map(mapper=mapper) if not isinstance(mapper, BatchMapper | TableMapper):
+            yield from _compiled(mapper, "map")
+            yield from _pruned(mapper, graph[node.source])
+        case Reduce() if cast(Shuffle, graph[node.source]).folded:
+            if is_users(node.reducer.reduce):
+                yield "folded on the map side, since it only sums, counts or takes extremes of integers"
+        case Reduce(reducer=reducer) | Shuffle(combiner=Reducer() as reducer):
+            yield from _compiled(reducer, "reduce")
+
+
+def _compiled(code: Code, method: str) -> Iterator[str]:
+    if not is_users(getattr(code, method)):
+        return
+    code = copy(code)
+    context = vars(code)["context"] = Context(side=defaultdict(dict))
+    has_setup = overrides(code, "setup") or overrides(code, "setup_process")
+    try:
+        program = translate(getattr(code, method), context, is_reducer=method == "reduce", is_rehearsal=has_setup)
+    except Refusal as refusal:
+        yield f"interpreted, since {refusal.reason()}"
+        return
+    yield "compiled, if what its setup makes is plain data" if has_setup else "compiled"
+    for instruction in program.left_to_python():
+        yield f"left to Python: a record for which {instruction.place} {instruction.reason}"
+
+
+def _pruned(mapper: Mapper, source: object) -> Iterator[str]:
+    is_prunable = isinstance(source, Scan) and type(source.input.feed.reader) in (Csv, JsonLines, Parquet)
+    fields = fields_read(mapper.map, 1) if is_prunable and not overrides(mapper, "parse") else None
+    if fields is not None:
+        yield f"only these fields are made: {', '.join(sorted(fields)) or 'none'}"

@@ -1,0 +1,140 @@
+"""Has one of the user's functions run as a program of the evaluator, checks it, and reports on it."""
+
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from framework.executor.context import TaskContext
+from framework.plan import WARNING, Calls
+from mapreduce.config import Code
+from mapreduce.context import count_into
+from mapreduce.core.native import Collector, Loop
+from mapreduce.tasks.calling.comparing import are_the_same, pairs_of
+
+if TYPE_CHECKING:
+    from mapreduce.compiler.program import Instruction, Program
+
+MAY_COMPILE = ContextVar("may_compile", default=False)  # whether the running task's job allows it
+CHECKED_RECORDS = 16  # A task runs so many both ways, unless that takes longer than CHECKING_S.
+CHECKING_S = 0.01
+LEAST_RECORD_BYTES = 1 << 20
+COMPILED, FELL_BACK, INTERPRETED, FOLDED = "compiled", "fell back", "interpreted", "folded"
+
+Function = Callable[[Any, Any], Any]
+
+
+def is_users(function: object) -> bool:
+    return not str(getattr(function, "__module__", "")).startswith("mapreduce.")
+
+
+def may_compile(function: object) -> bool:
+    """Return whether it is the user's function, and the job and any debugger leave us free to replace it."""
+    if not (MAY_COMPILE.get() and is_users(function)):
+        return False
+    monitoring = getattr(sys, "monitoring", None)
+    tools = [monitoring.DEBUGGER_ID, monitoring.COVERAGE_ID, monitoring.PROFILER_ID] if monitoring else []
+    return not (sys.gettrace() or sys.getprofile() or (monitoring and any(map(monitoring.get_tool, tools))))
+
+
+def name_of(function: object) -> str:
+    """Name a function, with the line that it begins at."""
+    name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
+    code = getattr(function, "__code__", None)
+    return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})" if code else name
+
+
+class Compiling:
+    """Makes the loops for one function in one task, and answers them. Make it once the code is set up."""
+
+    def __init__(
+        self, code: Code, function: Function, task: TaskContext, budget_bytes: int, *, is_reducer: bool
+    ) -> None:
+        self._context, self._function, self._task = code.context, function, task
+        self._is_reducer, self._name = is_reducer, name_of(function)
+        self._record_bytes = max(budget_bytes // 4, LEAST_RECORD_BYTES)
+        self._checks_left, self._checking_s = CHECKED_RECORDS, 0.0
+        self._fallbacks = Counter[str]()
+        self._program = self._translated() if may_compile(function) else None
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._program is not None
+
+    def is_of(self, function: Function) -> bool:
+        """Return whether it was made for this function, which a later `setup` may have replaced."""
+        return function == self._function
+
+    def loop(self, out: Collector, function: Function, **options: Any) -> Loop:
+        """Return a loop that runs the program where it can. `function` is the real one, or a wrapper of it."""
+        if not self._program:
+            return Loop(out, function, is_reducer=self._is_reducer, **options)
+        from mapreduce.core.leaves.evaluator import CompiledLoop
+
+        loop = CompiledLoop(out, function, is_reducer=self._is_reducer, **options)
+        loop.use(self._program, self._record_bytes, self)
+        return loop
+
+    def _translated(self) -> "Program | None":
+        from mapreduce.compiler.program import Refusal
+        from mapreduce.compiler.translation import translate
+
+        try:
+            return translate(self._function, self._context, is_reducer=self._is_reducer)
+        except Refusal as refusal:
+            self._note(INTERPRETED, refusal.reason())
+            return None
+
+    def _note(self, how: str, reason: str = "", records: int = 0) -> None:
+        self._task.calls[Calls(self._name, how, reason)] += records
+
+    # The loop calls these.
+
+    def count(self, counts: dict[str, int]) -> None:
+        for name, amount in counts.items():
+            self._context.count(name, amount)
+
+    def note_compiled(self, records: int) -> None:
+        self._note(COMPILED, records=records)
+
+    def note_fallback(self, instruction: "Instruction") -> None:
+        """Note that the evaluator has given up at an instruction."""
+        reason = f"{instruction.place} {instruction.reason}".strip()
+        self._fallbacks[reason] += 1
+        self._note(FELL_BACK, reason, records=1)
+
+    def why_most_fall_back(self) -> str:
+        return f"most records fell back, at {self._fallbacks.most_common(1)[0][0]}"
+
+    def note_stop(self, reason: str) -> None:
+        """Note that the real function gets all further records."""
+        self._program = None
+        self._note(INTERPRETED, reason)
+
+    def wants_checks(self) -> bool:
+        return self._checks_left > 0 and self._checking_s < CHECKING_S
+
+    def agrees(self, key: Any, value: Any, pairs: list[Any], counts: list[Any]) -> bool:
+        """Return whether the real function gives and counts for a record what the program has."""
+        began, counted, expected = time.thread_time(), Counter[str](), Counter[str]()
+        for name, amount in counts:
+            expected[name] += amount
+        count_into(counted, self._context)
+        try:
+            given = pairs_of(self._function(key, value), key, is_reducer=self._is_reducer)
+            agrees = are_the_same([given, dict(counted)], [pairs, dict(expected)])
+        except Exception:
+            agrees = False
+        finally:
+            count_into(self._task.counters, self._context)
+        self._checks_left -= 1
+        self._checking_s += time.thread_time() - began
+        if not agrees:
+            self._task.notes.append(
+                f"{WARNING}The compiled form of {self._name} gave another result than Python does, so a task "
+                "ran it in Python. That is a bug in mapreduce: please report it, and run with compile=False."
+            )
+        return agrees
