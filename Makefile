@@ -40,8 +40,14 @@ worker: $(INSTALLED)
 node: $(INSTALLED)
 	@exec $(RUN) -m mapreduce node $(LEADING) $(SLOTTED)
 
+# Tests make, flush and remove very many small files, which is much cheaper in memory. So they use /dev/shm if
+# it has room and may hold scripts. The other targets use the disk.
+IN_MEMORY = $(shell findmnt -nb -o AVAIL,OPTIONS /dev/shm 2>/dev/null \
+	| awk '$$1 > 4e9 && $$2 !~ /noexec/ { print "PYTEST_DEBUG_TEMPROOT=/dev/shm"; exit }')
+
+# By default xdist deals out runs of over 100 tests, which gives one process all the slow tests of nodes.
 test: venv-test
-	$(VENV) -m pytest -q -n 6 -m "not peers" $(ARGS)
+	$(IN_MEMORY) $(VENV) -m pytest -q -n 6 --maxschedchunk 16 -m "not peers" $(ARGS)
 
 test-peers: venv-dev
 	$(VENV) -m pytest -q -n 3 -m peers $(ARGS)
