@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import repeat
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
 
@@ -27,6 +27,9 @@ from mapreduce.formats.columns.table_writer import (
 from mapreduce.formats.columns.typed import Types, checked_types, converted, from_json, typed_row
 from mapreduce.formats.streams.source import Source
 from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
+
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.evaluator import LineRecords
 
 _decode = msgspec.json.Decoder().decode
 
@@ -54,12 +57,16 @@ class JsonLines(LineReader, TableWriter):
     def batches(self, source: Source) -> Iterator[Batch]:
         partition = typed_partition(source, self.column_types)
         convert = partial(typed_row, self.column_types, from_json)
-        is_plain = not (partition or self.column_types)
-        for number, text in source.numbered_runs():
-            if is_plain and source.wants.spares_objects and (viewed := _viewed(source, number, text)):
+        is_viewed = source.wants.spares_objects and not (partition or self.column_types)
+        for number, run in source.viewed_runs() if is_viewed else source.numbered_runs():
+            if isinstance(run, str):
+                pieces = source.lines_of(number, run)
+            elif viewed := _viewed(source, number, run):
                 yield viewed
                 continue
-            for first, lines in source.lines_of(number, text):
+            else:
+                pieces = [(number, [line for _, line in run])]
+            for first, lines in pieces:
                 for batch in parsed(source, first, lines, partition):
                     yield from converted(source, batch, convert) if self.column_types else [batch]
 
@@ -72,14 +79,13 @@ class JsonLines(LineReader, TableWriter):
         return Table()
 
 
-def _viewed(source: Source, first: int, text: str) -> Batch | None:
-    """Return a text's lines as the evaluator's records, or None if any of them is unusual."""
+def _viewed(source: Source, first: int, lines: "LineRecords") -> Batch | None:
+    """Return the values of some lines as the evaluator's records, or None if any line is unusual."""
     from mapreduce.core.leaves.evaluator import json_records
 
-    records = (
-        None if source.undecodable(text) else json_records(text, source.path, source.wants.fields, _parse)
-    )
-    return Batch(records, partial(source.quote_in, first, text), len(records)) if records else None
+    if records := json_records(lines, source.path, source.wants.fields, _parse):
+        return Batch(records, lambda index: source.quote(first + index, lines.line(index)), len(records))
+    return None
 
 
 def parsed(source: Source, first: int, lines: list[str], partition: HiveColumns) -> Iterator[Batch]:

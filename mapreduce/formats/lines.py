@@ -1,13 +1,15 @@
 """`Lines`, the default reader."""
 
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import pairwise, repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mapreduce.formats.base.reader import Batch, LineReader, placed
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
+
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.evaluator import LineRecords
 
 _Records = list[tuple[int, str]]  # each with the number of its first line
 
@@ -35,18 +37,14 @@ class Lines(LineReader):
         source.numbered = self.numbers
         if self.record_start:
             return (self._joined(source, records) for records in _records(source, self.record_start))
-        return (batch for first, text in source.numbered_runs() for batch in self._run(source, first, text))
+        runs = source.viewed_runs() if source.wants.is_compiled else source.numbered_runs()
+        return (batch for first, run in runs for batch in self._run(source, first, run))
 
-    def _run(self, source: Source, first: int, text: str) -> Iterator[Batch]:
-        """Yield the records of a text of whole lines."""
-        if source.wants.is_compiled and not source.undecodable(text):
-            from mapreduce.core.leaves.evaluator import LineRecords
-
-            records = LineRecords(text, first if self.numbers else None)
-            yield Batch(records, partial(source.quote_in, first, text), len(records))
-            return
-        for number, lines in source.lines_of(first, text):
-            yield self._single(source, number, lines)
+    def _run(self, source: Source, first: int, run: "LineRecords | str") -> Iterable[Batch]:
+        """Return the records of a run of whole lines."""
+        if isinstance(run, str):
+            return (self._single(source, number, lines) for number, lines in source.lines_of(first, run))
+        return [Batch(run, lambda index: source.quote(first + index, run.line(index)), len(run))]
 
     def _single(self, source: Source, first: int, lines: list[str]) -> Batch:
         """Return a batch that has a record for each line."""

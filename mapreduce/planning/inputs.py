@@ -46,6 +46,7 @@ from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.feeds.line_numbers import Surveyed
 
+QUICKLY_COUNTED_BYTES = 2 << 30
 SURVEY_BYTES = 8 << 20  # about how much input one task surveys
 TRIAL_RECORD_BYTES = 1 << 10  # a guess, which sizes only the tables and partitions of a trial
 
@@ -113,7 +114,10 @@ class Inputs:
             return Input(name, feed, only, size_bytes)
         shares = self._shares(config, files, feed, mapper, is_cached=is_cached)
         tasks = reuse.by_content([split for (split,) in shares]) if is_cached else reuse.by_splits(shares)
-        return Input(name, feed, tuple(tasks), size_bytes, _surveys(feed, shares))
+        is_quick = all(
+            file.size_bytes <= QUICKLY_COUNTED_BYTES and not feed.can_share(file) for file in files
+        )
+        return Input(name, feed, tuple(tasks), size_bytes, _surveys(feed, shares), is_quick_to_count=is_quick)
 
     def _shares(
         self, config: MapReduce, files: list[InputFile], feed: FileFeed, mapper: Mapper, *, is_cached: bool

@@ -68,6 +68,7 @@ class Input(Struct, frozen=True):
     size_bytes: int
     surveys: tuple[Task, ...] = ()  # the tasks that must look at divided files first
     classes: frozenset[type] = frozenset()  # of the objects among the items
+    is_quick_to_count: bool = False  # A task that fails could count the lines before its split by itself.
 
 
 class Scan(Node, frozen=True):

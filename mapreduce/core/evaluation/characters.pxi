@@ -97,12 +97,14 @@ cdef inline Py_ssize_t find_part(Span text, Span part, size_t start) noexcept:
     """Return the first byte from `start` on at which a part that is not empty begins, or -1."""
     cdef uint64_t marks
     cdef const void* found
-    if part.size == 1 and start + 16 <= text.size:  # It is often so near that a call would cost more.
-        for _ in range(2):
+    if part.size == 1:  # It is often so near that a call would cost more.
+        for _ in range(3):
             marks = bytes_below(word_at(text, start) ^ 0x0101010101010101ULL * part.data[0], 1)
-            if marks:
+            if marks and start + (lowest_bit(marks) >> 3) < text.size:
                 return start + (lowest_bit(marks) >> 3)
             start += 8
+            if start >= text.size:
+                return -1
     if start + part.size > text.size:
         return -1
     if part.size == 1:

@@ -2,7 +2,6 @@
 
 cimport cython
 from libc.stdint cimport uint64_t
-from libcpp.vector cimport vector
 
 from mapreduce.core.leaves.evaluator cimport DICT, INT, Box, Value
 from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, Collector, Groups, Loop
@@ -11,7 +10,9 @@ from mapreduce.core.leaves.evaluator cimport COUNT, Machine, Pair  # in machine.
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport GroupRecords, ObjectRecords, Records  # in records.pxi
 from mapreduce.core.leaves.evaluator cimport ABSENT, add_key, position_of  # in tables.pxi
-from mapreduce.core.leaves.evaluator cimport MAX_ARENA_BYTES, Arena, int_value, span_in  # in values.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
+    MAX_ARENA_BYTES, Arena, int_value, is_text, span_in,
+)
 
 
 cdef enum:
@@ -97,7 +98,7 @@ cdef class CompiledLoop(Loop):
         if self.machine.counts.size():
             self.tally()
         self.handed = 0
-        if self.machine.pairs.size():
+        if self.machine.emitted:
             self.hand_over()
         return True
 
@@ -107,13 +108,14 @@ cdef class CompiledLoop(Loop):
     cdef inline int hand_over(self) except -1:
         """Add the machine's pairs until the collector is full. Return whether it had to stop for a pause."""
         cdef Collector out = self.out
-        cdef vector[Pair]* pairs = &self.machine.pairs
+        cdef Pair* pairs = self.machine.pairs.data()
+        cdef size_t count = self.machine.emitted
         self.pending, self.is_handing_over = None, True
-        while self.handed < pairs.size():
+        while self.handed < count:
             if self.handed and out.is_full():
                 self.pending = HANDING_OVER
                 break
-            self.add(out, &pairs[0][self.handed])
+            self.add(out, &pairs[self.handed])
             self.handed += 1
             out.pairs += 1
             out.room -= 1
@@ -121,6 +123,9 @@ cdef class CompiledLoop(Loop):
         return out.is_full()
 
     cdef inline int add(self, Collector out, Pair* pair) except -1:
+        if pair.value.tag == INT and is_text(&pair.key):
+            if out.add_counted(span_in(&pair.key), pair.value.to.integer):
+                return 0
         if not pair.is_plain or out.key_encoding == KEYS_AS_OBJECTS:
             return self.add_objects(out, pair)
         out.key.size = out.value.size = 0
@@ -164,20 +169,21 @@ cdef class CompiledLoop(Loop):
 
     cdef int check(self) except -1:
         """Have the supervisor run the record in Python too, and return whether the results agree."""
-        if self.machine.jumps > HEAVY_JUMPS or self.machine.pairs.size() > HEAVY_JUMPS:
+        if self.machine.jumps > HEAVY_JUMPS or self.machine.emitted > HEAVY_JUMPS:
             return True
         key, value = self.source.objects()
-        pairs, counts = self.objects_of(self.machine.pairs), self.objects_of(self.machine.counts)
+        pairs = self.objects_of(self.machine.pairs.data(), self.machine.emitted)
+        counts = self.objects_of(self.machine.counts.data(), self.machine.counts.size())
         agrees = self.supervisor.agrees(key, value, pairs, counts)
         self.is_checking, self.is_stale = self.supervisor.wants_checks(), True
         return agrees
 
-    cdef list objects_of(self, vector[Pair]& pairs):
+    cdef list objects_of(self, Pair* pairs, size_t count):
         cdef Arena arena = self.machine.arena
         cdef Pair pair
         return [
             (object_of(arena, &pair.key, FOR_OUTPUT, 0), object_of(arena, &pair.value, FOR_OUTPUT, 0))
-            for pair in pairs
+            for pair in pairs[:count]
         ]
 
     cdef int fall_back(self) except -1:

@@ -85,6 +85,7 @@ cdef class Machine:
     cdef Arena arena  # for one record
     cdef Arena lasting  # for the constants
     cdef vector[Pair] pairs, counts  # A count is a counter's name, and what to add.
+    cdef size_t emitted  # how many of `pairs` are the present record's
     cdef uint32_t pair_number
     cdef Instruction* at  # the instruction that ran last
     cdef size_t jumps  # during the present record
@@ -151,7 +152,7 @@ cdef class Machine:
         cdef Arena arena = self.arena
         cdef Value** args
         arena.clear()
-        self.pairs.clear()
+        self.emitted = 0
         self.counts.clear()
         self.at, self.jumps = at, 0
         memset(self.registers.data(), 0, self.variables * sizeof(Value))
@@ -252,9 +253,16 @@ cdef class Machine:
             is_plain = self.seal_part(key)
         if value.tag > TEXT:
             is_plain &= self.seal_part(value)
-        if self.pairs.size() == self.pairs.capacity():
-            self.arena.spend(2 * self.pairs.size() * sizeof(Pair))
-        self.pairs.push_back(Pair(key[0], value[0], is_plain))
+        if self.emitted == self.pairs.size():
+            self.make_room_for_pairs()
+        cdef Pair* pair = &self.pairs[self.emitted]
+        pair.key, pair.value, pair.is_plain = key[0], value[0], is_plain
+        self.emitted += 1
+        return 0
+
+    cdef int make_room_for_pairs(self) except -1:
+        self.arena.spend(2 * self.emitted * sizeof(Pair))
+        self.pairs.resize(2 * self.emitted + 16)
         return 0
 
     cdef int seal_part(self, Value* part) except -1:

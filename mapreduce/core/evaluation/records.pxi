@@ -7,18 +7,18 @@ from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcmp
 from libcpp.vector cimport vector
 
-from mapreduce.core.inline.buffers cimport find_byte, skip_blanks, span_of
+from mapreduce.core.inline.buffers cimport skip_blanks, span_of
 from mapreduce.core.inline.records cimport take_record
 from mapreduce.core.inline.values cimport VALUE_FLOAT, is_atom
 from mapreduce.core.leaves.evaluator cimport INT, LIST, NONE, OBJECT, SET, TEXT, TUPLE, UNSET, Box, Value
 from mapreduce.core.native cimport DamagedFrame, Decoder, Gatherer, Groups, Peekable, Record, Span
-from mapreduce.core.leaves.evaluator cimport part_of  # in characters.pxi
 from mapreduce.core.leaves.evaluator cimport take_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport take_json  # in json.pxi
+from mapreduce.core.leaves.evaluator cimport cut_lines  # in lines.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, borrow, object_of, text_object  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport index_all  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    MAX_ARENA_BYTES, Arena, GiveUp, freeze, give_up, int_value, is_text, span_in,
+    MAX_ARENA_BYTES, Arena, GiveUp, freeze, give_up, int_value, span_in,
 )
 
 
@@ -76,24 +76,12 @@ cdef class ListedRecords(Records):
 
 @cython.final
 cdef class LineRecords(ListedRecords):
-    """The lines of a text in which each ends in LF. A key is the line's number from `first`, or else None."""
+    """Some lines. A key is the line's number, or else None. `line_records` makes it."""
 
     cdef vector[Value] lines
     cdef Value first_key
 
-    def __init__(self, str text not None, first):
-        cdef Value whole
-        cdef Py_ssize_t start = 0, stop
-        borrow(self.arena, text, &whole)
-        borrow(self.arena, first, &self.first_key)
-        if not is_text(&whole) or self.first_key.tag not in (INT, NONE) or self.count:
-            raise ValueError("expected a text and a line number")
-        while (stop := find_byte(Span(whole.to.text + start, whole.size - start), c"\n")) >= 0:
-            self.lines.push_back(part_of(&whole, start, start + stop))
-            start += stop + 1
-        self.count = self.lines.size()
-
-    cdef inline int view(self, Arena arena, Value* key, Value* value) except -1:
+    cdef int view(self, Arena arena, Value* key, Value* value) except -1:
         key[0], value[0] = self.first_key, self.lines[self.taken - 1]
         if key.tag == INT:
             key.to.integer += self.taken - 1
@@ -103,6 +91,21 @@ cdef class LineRecords(ListedRecords):
         cdef Value key, line
         self.view(self.arena, &key, &line)
         return object_of(self.arena, &key, FOR_OUTPUT, 0), text_object(&line)
+
+    def line(self, size_t index):
+        return text_object(&self.lines.at(index))
+
+
+def line_records(bytes data not None, first):
+    """Return the lines of some bytes, numbered from `first` unless that is None, or None if they are not UTF-8."""
+    cdef LineRecords records = LineRecords()
+    records.arena.own(data)
+    records.first_key = int_value(0, NONE) if first is None else int_value(first, INT)
+    records.lines.reserve(min(len(data) // 16, 1 << 16))
+    if len(data) > MAX_ARENA_BYTES or not cut_lines(span_of(data), records.lines):
+        return None
+    records.count = records.lines.size()
+    return records
 
 
 @cython.final
@@ -121,19 +124,19 @@ cdef class JsonRecords(ListedRecords):
 
     cdef tuple objects(self):
         if self.taken <= self.viewed:
-            return self.key, self.parse(text_object(&self.lines.lines[self.taken - 1]))
+            return self.key, self.parse(self.lines.line(self.taken - 1))
         return self.key, object_of(self.arena, &self.values[self.taken - 1], FOR_OUTPUT, 0)
 
 
-def json_records(str text not None, str key not None, fields, parse):
-    """Return a record for each line of a text, or None unless each is plainly one JSON value.
+def json_records(LineRecords lines not None, str key not None, fields, parse):
+    """Return a record for each line, or None unless each is plainly one JSON value.
 
     With `fields`, an object gets no others. `parse` makes a line's object again.
     """
     cdef JsonRecords records = JsonRecords()
     cdef Value line, value, wanted
     cdef Span rest
-    records.lines, records.key, records.parse = LineRecords(text, None), key, parse
+    records.lines, records.key, records.parse = lines, key, parse
     borrow(records.arena, key, &records.key_value)
     borrow(records.arena, fields and frozenset(fields), &wanted)
     index_all(records.arena, &wanted)

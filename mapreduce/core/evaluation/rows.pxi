@@ -7,7 +7,7 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport filled, take, word_at
 from mapreduce.core.inline.cells cimport parse_boolean, parse_integer, parse_real
-from mapreduce.core.inline.python cimport PyDict_SetItem, PyUnicode_IS_ASCII
+from mapreduce.core.inline.python cimport PyDict_Copy, PyDict_SetItem, PyUnicode_IS_ASCII
 from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.leaves.csv cimport CsvCell, CsvRows, put_cell_text
 from mapreduce.core.leaves.evaluator cimport ASCII, DICT, LIST, NONE, TEXT, Box, Value
@@ -36,6 +36,7 @@ cdef class RowRecords(ListedRecords):
 
     cdef object key
     cdef tuple names
+    cdef dict template
     cdef Value key_value, name_values
     cdef size_t width
     cdef vector[Value] cells  # row after row
@@ -44,6 +45,7 @@ cdef class RowRecords(ListedRecords):
         if self.count or (names is not None and len(set(names)) != width):
             raise ValueError("rows are made once, with a name for each column")
         self.key, self.names, self.width, self.count = key, names, width, count
+        self.template = dict.fromkeys(names or ())
         borrow(self.arena, key, &self.key_value)
         self.arena.own(names)
         adopt_items(self.arena, names or (), &self.name_values, 0)
@@ -64,7 +66,7 @@ cdef class RowRecords(ListedRecords):
         cdef size_t column
         if self.names is None:
             return self.key, [object_of(self.arena, &row[column], FOR_OUTPUT, 0) for column in range(self.width)]
-        made = {}
+        made = PyDict_Copy(self.template)  # Its keys are then in their places already.
         for column in range(self.width):
             PyDict_SetItem(made, self.names[column], object_of(self.arena, &row[column], FOR_OUTPUT, 0))
         return self.key, made

@@ -8,6 +8,7 @@
 cimport cython
 from cpython.float cimport PyFloat_AS_DOUBLE
 from libc.math cimport isnan
+from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport bytes_of, filled, release, span_of
@@ -56,6 +57,10 @@ cdef class Collector:
         A key that is written as its form must be plain. The caller counts the pair in `pairs`.
         """
         raise NotImplementedError
+
+    cdef int add_counted(self, Span text, int64_t number) except -1:
+        """Add the commonest pair, a str and an integer, if there is a way that needs no encoding. Say if so."""
+        return False
 
     cdef int add_record(self, Record* record) except -1:
         """Add the pairs of an encoded record. The caller counts them in `pairs`."""

@@ -11,8 +11,9 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport equal, filled, hash_of, put, release, word_at
+from mapreduce.core.inline.keys cimport KEY_STR
 from mapreduce.core.inline.python cimport PyList_GET_ITEM, prefetch
-from mapreduce.core.inline.values cimport VALUE_INT, VALUE_NONE
+from mapreduce.core.inline.values cimport VALUE_INT, VALUE_NONE, int_value_size
 from mapreduce.core.native cimport (
     KEYS_AS_FORMS, Buffer, Collector, Record, Span, Writer, key_of, put_checked_key,
 )
@@ -77,6 +78,11 @@ cdef inline void fill_entry(Entry* entry, Probe* probe, uint32_t key) noexcept:
     entry.form_size, entry.key = probe.form_size, key
 
 
+cdef inline bint is_small(int64_t number) noexcept:
+    """Return whether a number fits in a tally, times any count and doubled."""
+    return -(1 << 29) < number < 1 << 29
+
+
 @cython.final
 cdef class Folder(Collector):
     """Folds each key's values into a state for each of the `folds`.
@@ -139,7 +145,7 @@ cdef class Folder(Collector):
         cdef Span form = filled(&self.key)
         if self.weighs_values:
             self.encoder.put(&self.value, value)
-        self.emitted_bytes += form.size + self.weight_of(filled(&self.value))
+        self.emitted_bytes += form.size + self.weight_of(self.value.size)
         view_item(value, &item)
         if plain and self.can_wait(form, &item):
             return self.enqueue(form, &item, 1)
@@ -151,6 +157,17 @@ cdef class Folder(Collector):
             number = self.insert(entry, &probe, form, filled(&self.state))
         return self.add_to_each(number - 1, &item, 1)
 
+    cdef int add_counted(self, Span text, int64_t number) except -1:
+        if text.size >= SHORT_FORM_BYTES or not (self.is_plain_count or self.is_plain_sum and is_small(number)):
+            return False
+        cdef Probe* probe = &self.queue[self.waiting]
+        probe.words[0], probe.words[1] = KEY_STR | word_at(text, 0) << 8, word_at(text, 7)
+        probe.form_size = text.size + 1
+        probe.digest = short_digest(probe)
+        self.emitted_bytes += probe.form_size + self.weight_of(int_value_size(number))
+        self.enqueue_probe(number, 1)
+        return True
+
     cdef int add_encoded(self) except -1:
         cdef Record record = Record(filled(&self.key), Span(NULL, 0), filled(&self.value), 1)
         return self.add_record(&record)
@@ -158,7 +175,7 @@ cdef class Folder(Collector):
     cdef inline int add_record(self, Record* record) except -1:
         cdef Item item
         cdef Probe probe
-        self.emitted_bytes += (record.form.size + self.weight_of(record.value)) * record.count
+        self.emitted_bytes += (record.form.size + self.weight_of(record.value.size)) * record.count
         read_item(record.value, &item)
         if not record.original.size and self.can_wait(record.form, &item):
             return self.enqueue(record.form, &item, record.count)
@@ -168,24 +185,28 @@ cdef class Folder(Collector):
             number = self.insert(entry, &probe, record.form, record.original)
         return self.add_to_each(number - 1, &item, record.count)
 
-    cdef inline size_t weight_of(self, Span value) noexcept:
-        """Return what an encoded value adds to `emitted_bytes`."""
-        return value.size if self.weighs_values else FOLDED_VALUE_BYTES
+    cdef inline size_t weight_of(self, size_t value_bytes) noexcept:
+        """Return what a value of this size adds to `emitted_bytes`."""
+        return value_bytes if self.weighs_values else FOLDED_VALUE_BYTES
 
     cdef inline bint can_wait(self, Span form, Item* item) noexcept:
         """Return whether the pair may go by way of the queue and a tally."""
         if form.size > SHORT_FORM_BYTES:
             return False
-        if self.is_plain_sum:  # Times any count, and doubled, it must fit in a tally.
-            return item.tag == VALUE_INT and -(1 << 29) < item.integer < 1 << 29
+        if self.is_plain_sum:
+            return item.tag == VALUE_INT and is_small(item.integer)
         return self.is_plain_count and item.tag != VALUE_NONE
 
     cdef inline int enqueue(self, Span form, Item* item, uint32_t count) except -1:
         """Queue a number for this key's tally, and start to fetch its entry from memory."""
+        set_probe(&self.queue[self.waiting], form)
+        return self.enqueue_probe(item.integer, count)
+
+    cdef inline int enqueue_probe(self, int64_t number, uint32_t count) except -1:
+        """Do the rest of `enqueue`, once the next probe of the queue has its key."""
         cdef Probe* probe = &self.queue[self.waiting]
-        set_probe(probe, form)
         prefetch(&self.entries[probe.digest & self.mask])
-        probe.number = (item.integer if self.is_plain_sum else 1) * <int64_t>count
+        probe.number = (number if self.is_plain_sum else 1) * <int64_t>count
         self.added += count
         self.waiting += 1
         return self.settle() if self.waiting == WAITING_ITEMS else 0

@@ -2,8 +2,7 @@
 #
 # A key's state is a struct called its cell, which owns a buffer of candidates: the values that may yet rank
 # first. From time to time they are cut down to as many as are wanted, and the last of those is then the bar,
-# which a newcomer has to beat. The cell's `total` is the bar's offset in the buffer, and its `count` is the
-# number of candidates.
+# which a newcomer has to beat. The cell's `total` holds a Bar, and its `count` is the number of candidates.
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t, uint8_t
@@ -27,6 +26,17 @@ cdef struct Candidate:
     Span form  # of its rank
     Span value
     Span whole  # all of its bytes in the buffer, where an earlier candidate has a lower address
+
+
+cdef struct Bar:
+    uint64_t offset  # of the candidate in the buffer
+    double rough  # the candidate's
+
+
+cdef inline Bar bar_of(Cell* cell) noexcept:
+    cdef Bar bar
+    memcpy(&bar, &cell.total, sizeof(Bar))
+    return bar
 
 
 cdef inline int take_candidate(Span* rest, Candidate* candidate) except -1:
@@ -78,6 +88,12 @@ cdef class RankFold(Fold):
 
         `whole` is the value, and `item` is the field of it that gives its rank if there is no `by`.
         """
+        if self.by is None and cell.flags & HAS_BAR and self.sign * real_of(item) < self.sign * bar_of(cell).rough:
+            return 0
+        return self.consider(cell, item, whole, count)
+
+    cdef int consider(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
+        """Do the rest of `add`, for the few values that are not plainly behind the bar."""
         cdef Item ranked
         cdef Candidate bar, new
         if self.by is not None:
@@ -111,7 +127,7 @@ cdef class RankFold(Fold):
         cdef Span before, rest = self.held(cell)
         if not cell.flags & HAS_BAR:
             return False
-        take(&rest, <uint64_t>cell.total, &before)
+        take(&rest, bar_of(cell).offset, &before)
         take_candidate(&rest, bar)
         return True
 
@@ -129,6 +145,7 @@ cdef class RankFold(Fold):
         cdef Candidate candidate
         cdef Span rest = self.held(cell)
         cdef size_t index
+        cdef Bar bar
         if cell.count < 2:
             return 0
         self.candidates.clear()
@@ -143,7 +160,8 @@ cdef class RankFold(Fold):
             check_comparable(self.candidates[index - 1].form, self.candidates[index].form, self.folding)
         cell.count, self.scratch.size = min(self.candidates.size(), self.wanted), 0
         for index in range(cell.count):
-            cell.total = self.scratch.size
+            bar = Bar(self.scratch.size, self.candidates[index].rough)
+            memcpy(&cell.total, &bar, sizeof(Bar))
             put(&self.scratch, self.candidates[index].whole)
         cell.flags = HAS_BAR if cell.count == self.wanted else 0
         cdef Buffer* extra = self.extra_of(cell, 0)

@@ -4,9 +4,10 @@
 from libc.stdint cimport uint64_t, uint8_t
 
 from mapreduce.core.inline.buffers cimport (
-    bytes_below, equal, find_byte, put_byte, skip_blanks, span_of, take, take_byte, take_if, word_at,
+    bytes_below, equal, find_byte, put, put_byte, skip_blanks, span_of, take, take_byte, take_if, word_at,
 )
 from mapreduce.core.inline.cells cimport take_digits
+from mapreduce.core.inline.lines cimport take_until
 from mapreduce.core.inline.python cimport lowest_bit
 from mapreduce.core.inline.strings cimport put_utf8
 from mapreduce.core.native cimport Buffer, Span
@@ -68,6 +69,8 @@ cdef inline int take_json_text(Span* rest, Span* text, bint* has_escape) except 
 
 cdef inline int escaped_by(uint8_t letter) noexcept:
     """Return the byte that a backslash and this letter stand for, or -1."""
+    if letter == c"n":  # It is by far the commonest.
+        return c"\n"
     cdef Py_ssize_t place = find_byte(span_of(b'"\\/bfnrt'), letter)
     return span_of(b'"\\/\b\f\n\r\t').data[place] if place >= 0 else -1
 
@@ -90,12 +93,11 @@ cdef inline int code_at(Span text, size_t at) noexcept:
 cdef inline int unescape(Span rest, Buffer* out) except -1:
     """Set `out` to what a text stands for, once `take_json_text` has checked it."""
     cdef Span digits
-    cdef int byte, code, low
+    cdef int code, low
     out.size = 0
     while rest.size:
-        byte = take_byte(&rest)
-        if byte != c"\\":
-            put_byte(out, byte)
+        if not take_if(&rest, c"\\"):
+            put(out, take_until(&rest, c"\\"))
         elif not take_if(&rest, c"u"):
             put_byte(out, escaped_by(take_byte(&rest)))
         else:

@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from mapreduce.core.inline.buffers cimport put_byte, put_varint, take_varint
+from mapreduce.core.inline.python cimport leading_zeros
 from mapreduce.core.native cimport Buffer, DamagedFrame, Span
 
 
@@ -23,6 +24,11 @@ cdef inline int put_int_value(Buffer* out, int64_t number) except -1:
         return put_byte(out, VALUE_SMALL_INT | number)
     put_byte(out, VALUE_INT)
     return put_varint(out, zigzag(number))
+
+
+cdef inline size_t int_value_size(int64_t number) noexcept:
+    """Return how many bytes `put_int_value` writes."""
+    return 1 if 0 <= number < 0x80 else 1 + (70 - leading_zeros(zigzag(number))) // 7
 
 
 cdef inline int64_t take_zigzag(Span* rest) except? -0xDEAD:

@@ -1,5 +1,7 @@
 """Gives the rows that the core has cut out of CSV text to the evaluator, with only the fields that are needed."""
 
+import sys
+
 from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.core.leaves.evaluator import RowRecords
 from mapreduce.formats.columns.hive import HiveColumns
@@ -20,7 +22,7 @@ def viewed(
         return None
     names = source.wants.among([*head.names, *(name for name in folders if name not in head.names)])
     columns = {name: column for column, name in enumerate(names)}
-    records = RowRecords(source.path, tuple(names), len(names), len(rows))
+    records = RowRecords(source.path, tuple(map(sys.intern, names)), len(names), len(rows))
     for position, name in enumerate(head.names):
         # A typed column that is not needed is checked all the same.
         is_read = name in columns or name in types

@@ -5,6 +5,7 @@ which wrap around outside the years 1677 to 2262. So a record batch may have a t
 in nanoseconds. `Misfit` is the error for a column whose values cannot be given unchanged.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import repeat
@@ -172,7 +173,9 @@ class _File:
         """Return the rows as the evaluator's records, which point into the commonest types of column."""
         from mapreduce.core.leaves.evaluator import RowRecords
 
-        records = RowRecords(self._source.path, tuple(self._names), len(self._names), batch.num_rows)
+        records = RowRecords(
+            self._source.path, tuple(map(sys.intern, self._names)), len(self._names), batch.num_rows
+        )
         for position, name in enumerate(self._names):
             layout = None if name in self._partition else _LAYOUTS.get(str(batch[name].type))
             if layout and _is_valid(array := batch[name]):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import IO, BinaryIO, NoReturn
+from typing import IO, TYPE_CHECKING, BinaryIO, NoReturn
 
 from msgspec import Struct
 
@@ -21,15 +21,19 @@ from mapreduce.errors import in_file, located
 from mapreduce.formats.streams.binary import HEAD_BYTES, why_not_text
 from mapreduce.formats.streams.chunked import Chunked
 from mapreduce.formats.streams.compression import compression_in, compression_of, decompressed
+from mapreduce.formats.streams.runs import TEXT, UTF_8, in_runs, whole_line_ends
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.storage.inputs import InputFile
 
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.evaluator import LineRecords
+
 CHUNK_BYTES = 1 << 15  # so that the records made from one stay in the processor's cache
+LARGE_CHUNK_BYTES = 1 << 17  # for a reader that makes no objects of a whole chunk at once
 MAX_LINE_CHARS = 64 << 20
 SPOOL_BYTES = 8 << 20
 _QUOTED_CHARS = 200  # of a line, in an error
 _LINE_END = re.compile(rb"\r\n?|\n")
-_TEXT_LINE_END = re.compile(r"[\r\n]")
 # This stands for bytes that cannot be decoded, so that only their record is bad. No good input gives it.
 _UNDECODABLE = "\udfff"
 codecs.register_error("mapreduce.mark", lambda error: (_UNDECODABLE, error.end))
@@ -84,6 +88,7 @@ class Source:
         self.has_gathered = False  # whether the reader has put good rows into a table, even one not yet full
         self.chunk_bytes = CHUNK_BYTES
         self.wants = Wants()
+        self.is_uncounted = False  # Its lines are numbered from 1, and an error must count those before them.
         self._reported = 0  # the byte up to which `advance` has been told
 
     def elsewhere(self, start: int, end: int) -> "Source":
@@ -143,12 +148,9 @@ class Source:
         if len(record) > _QUOTED_CHARS:
             shown += "..."
         if self.numbered or not self.split.start:
+            number += self._uncounted_lines
             return located(f'line {number}: "{shown}"', line=number, record=record)
         return located(f'line {number} from byte {self.line_range[0]}: "{shown}"', line=None, record=record)
-
-    def quote_in(self, first: int, text: str, index: int) -> str:
-        """Return the place of a line, by its index in one of the `numbered_runs`."""
-        return self.quote(first + index, text.split("\n", index + 1)[index])
 
     def reject(self, place: str, reason: str) -> None:
         """Report a bad record at a place such as `line 3`. This returns only if the job may skip it."""
@@ -233,9 +235,7 @@ class Source:
 
         Bytes that cannot be decoded leave a mark in the text, which `undecodable` finds.
         """
-        encoding = "utf-8" if codecs.lookup(self.encoding).name == "utf-8-sig" else self.encoding
-        errors = "mapreduce.mark" if self.errors == "strict" else self.errors
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate)
+        decoder = self._decoder(translate=translate)
         at_start = self.split.start == 0
         try:
             for chunk in self.chunks():
@@ -245,6 +245,11 @@ class Source:
             yield decoder.decode(b"", final=True)
         except UnicodeError as error:
             self.fail(f"it is not {self.encoding} ({error}). Set encoding= to the file's encoding.")
+
+    def _decoder(self, *, translate: bool) -> io.IncrementalNewlineDecoder:
+        encoding = "utf-8" if codecs.lookup(self.encoding).name == "utf-8-sig" else self.encoding
+        errors = "mapreduce.mark" if self.errors == "strict" else self.errors
+        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate)
 
     def undecodable(self, text: str) -> str | None:
         """Return the reason to reject this text, if it came from bytes that are not in the encoding."""
@@ -260,20 +265,7 @@ class Source:
 
         `which` names the line after those that were yielded, in case it is too long.
         """
-        unfinished: list[str] = []  # the pieces of a line whose end is yet to come
-        unfinished_chars = 0
-        for text in self.texts(translate=translate):
-            end = max(text.rfind("\n"), text.rfind("\r")) + 1
-            room = MAX_LINE_CHARS - unfinished_chars
-            if len(text) > room and not _TEXT_LINE_END.search(text, 0, room + 1):
-                self._too_long(which())
-            if end:
-                yield "".join([*unfinished, text[:end]])
-                unfinished, unfinished_chars = [], 0
-            unfinished.append(text[end:])
-            unfinished_chars += len(text) - end
-        if unfinished_chars:
-            yield "".join([*unfinished, "\n"])
+        return in_runs(self.texts(translate=translate), TEXT, MAX_LINE_CHARS, lambda: self._too_long(which()))
 
     def lines(self, *, checked: bool = True) -> Iterator[tuple[int, list[str]]]:
         """Yield lists of lines without their ends, each list with the number of its first line.
@@ -288,11 +280,40 @@ class Source:
         number = self.split.first_line
 
         def which() -> str:
-            return f"line {number}" if self.split.start == 0 or self.split.first_line > 1 else "a line"
+            return self._line_called(number)
 
         for text in self.runs(which=which):
             yield number, text
             number += count_line_feeds(text)
+
+    def viewed_runs(self) -> "Iterator[tuple[int, LineRecords | str]]":
+        """Yield the `numbered_runs`, but each that is good UTF-8 as the evaluator's records, with no str."""
+        from mapreduce.core.leaves.evaluator import line_records
+
+        if not codecs.lookup(self.encoding).name.startswith("utf-8"):
+            yield from self.numbered_runs()
+            return
+        number, mark = self.split.first_line, b"" if self.split.start else codecs.BOM_UTF8
+
+        def too_long() -> NoReturn:
+            self._too_long(self._line_called(number))
+
+        for data in in_runs(whole_line_ends(self.chunks()), UTF_8, MAX_LINE_CHARS, too_long, mark):
+            lines = line_records(data, number if self.numbered else None)
+            run = lines or self._decoder(translate=True).decode(data, final=True)
+            yield number, run
+            number += count_line_feeds(run) if isinstance(run, str) else len(run)
+
+    def _line_called(self, number: int) -> str:
+        is_known = self.split.start == 0 or self.split.first_line > 1 or self.is_uncounted
+        return f"line {number + self._uncounted_lines}" if is_known else "a line"
+
+    @cached_property
+    def _uncounted_lines(self) -> int:
+        """How many lines come before the split that its `first_line` leaves out."""
+        return (
+            self.elsewhere(0, self.split.start).count_lines() if self.is_uncounted and self.split.start else 0
+        )
 
     def lines_of(self, first: int, text: str, *, checked: bool = True) -> Iterable[tuple[int, list[str]]]:
         """Cut one of the `numbered_runs` into lines, as `lines` gives them."""

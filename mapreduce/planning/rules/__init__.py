@@ -5,6 +5,7 @@ from mapreduce.planning.rules.column_types import keep_column_types
 from mapreduce.planning.rules.folding import fold_reducers
 from mapreduce.planning.rules.fusing import fuse_steps
 from mapreduce.planning.rules.lending import lend_unchanged_values
+from mapreduce.planning.rules.line_counts import skip_line_counts
 from mapreduce.planning.rules.partitions import choose_partitions
 from mapreduce.planning.rules.small_outputs import join_small_outputs
 
@@ -15,6 +16,7 @@ RULES = (
     fuse_steps,
     lend_unchanged_values,
     fold_reducers,
+    skip_line_counts,
 )
 
 

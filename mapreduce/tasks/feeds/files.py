@@ -12,7 +12,7 @@ from mapreduce.core.pickling import loads
 from mapreduce.formats.base.reader import Batch, LineReader, Reader, batches_of, has_own_read
 from mapreduce.formats.streams.archives import archive_of, files_in
 from mapreduce.formats.streams.compression import compression_in, compression_of
-from mapreduce.formats.streams.source import Source, Split
+from mapreduce.formats.streams.source import LARGE_CHUNK_BYTES, Source, Split
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.frozen import frozen
 from mapreduce.storage import place_of
@@ -34,11 +34,12 @@ class FileFeed:
     named: bool = True  # Records have the file's path. False for our own copy of a program's items.
     integer_columns: tuple[str, ...] = ()  # the columns of the input's Hive folders that hold integers
     is_trial: bool = False  # The task will stop early, so its splits do not say how much it reads.
+    counts_lines: bool = True  # Otherwise no survey is made, since only an error needs a line's number.
     only: Split | None = None  # the one split to read, if the task takes them one at a time
 
     def needs_survey(self, split: Split) -> bool:
         """Return whether the split can be read only after a survey of its file's other splits."""
-        surveys = self.reader.surveys or self.can_share(split.file)
+        surveys = (self.reader.surveys and self.counts_lines) or self.can_share(split.file)
         return not split.whole and not self._is_archive(split) and surveys
 
     def can_share(self, file: InputFile) -> bool:
@@ -88,7 +89,9 @@ class FileFeed:
     def _batches(self, split: Split, task: TaskContext, reject: Reject, wants: Wants) -> Iterator[Batch]:
         """Yield the batches of one split of a file that is no archive."""
         with self.open(split, task, reject) as source:
-            source.wants = wants
+            source.wants, source.is_uncounted = wants, not self.counts_lines
+            if wants.is_compiled:
+                source.chunk_bytes = LARGE_CHUNK_BYTES
             if not split.whole and self.can_share(split.file):
                 yield from Share(source).batches(self.reader)
                 return

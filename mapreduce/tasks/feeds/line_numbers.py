@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps, loads
-from mapreduce.formats.streams.source import Source, Split
+from mapreduce.formats.streams.source import LARGE_CHUNK_BYTES, Source, Split
 from mapreduce.frozen import frozen
 from mapreduce.tasks.arguments import Arguments
 from mapreduce.tasks.calling.errors import user_code
@@ -39,6 +39,7 @@ class CountLines:
     def __call__(self, task: TaskContext) -> None:
         for map_task, split in Surveyed.of(task).splits:
             with self.feed.open(split, task, _ignore) as source:
+                source.chunk_bytes = LARGE_CHUNK_BYTES
                 task.blocks.append(0, dumps((map_task, split, self._survey(source))))
 
     def _survey(self, source: Source) -> Any:

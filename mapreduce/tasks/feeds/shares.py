@@ -10,6 +10,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterator
 
+from mapreduce.core.native import Peekable
 from mapreduce.formats.base.reader import Batch, Reader
 from mapreduce.formats.streams.compression import plain_size
 from mapreduce.formats.streams.source import Source, Split
@@ -43,6 +44,7 @@ class Share(Source):
         self._source, self._reported = source, split.start
         self._start = split.start * split.plain_bytes // size_bytes
         self._end = split.end * split.plain_bytes // size_bytes if split.end < size_bytes else math.inf
+        self.wants = source.wants
         self._move_to(0)
 
     def batches(self, reader: Reader) -> Iterator[Batch]:
@@ -51,7 +53,7 @@ class Share(Source):
                 return
             if self._is_ours:
                 yield batch
-            else:
+            elif not isinstance(batch.records, Peekable):
                 deque(batch.records, maxlen=0)  # A lazy reader moves on only as its records are taken.
 
     def chunks(self) -> Iterator[bytes]:
