@@ -1,5 +1,6 @@
 """Collects a program's instructions, registers and constants while a function is translated."""
 
+import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -41,7 +42,8 @@ class Builder:
         """Return the register of a value that is written in the source."""
         key = type(value), repr(value)  # Equality would take 0.0 for -0.0, and (1,) for (True,).
         if key not in self._literals:
-            self._literals[key] = self.constant(value)
+            # A field's name is then the very object that a reader has, which is quicker to find.
+            self._literals[key] = self.constant(sys.intern(value) if type(value) is str else value)
         return self._literals[key]
 
     def depend_on(self, key: Hashable, look_up: Callable[[], object]) -> None:

@@ -261,6 +261,7 @@ cdef class Loop:
     cdef object function, records, watch
     cdef object pending  # an iterator of pairs that are yet to be added, or None
     cdef Py_ssize_t unwatched  # the records left before `watch` is called, and negative with no `watch`
+    cdef int records_at_once
     cdef bint is_reducer  # Unless the function yields, what it returns is the value for the same key.
     # With this, the collector may hold the present record's value without copying it.
     cdef bint lends_values  # The function changes no input value and nothing else holds one.

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from mapreduce.core.leaves.text import text_lines
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
-from mapreduce.formats.values.jsonable import NoJsonForm, native_to_json, to_json
+from mapreduce.formats.values.jsonable import NoJsonForm, native_to_json_lines, to_json
 
 ESCAPES = {"\\": "\\\\", "\t": "\\t", "\r": "\\r", "\n": "\\n"}
 _SPECIAL = re.compile(r"[\\\t\r\n]")
@@ -31,7 +31,7 @@ class Text(Writer):
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:
-            text = text_lines(pairs, native_to_json, partial(_unusual_cell, pairs))
+            text = text_lines(pairs, native_to_json_lines, partial(_unusual_cell, pairs))
             if self._copies_lines and b"\\" in text:
                 text = _with_whole_lines(text, pairs)
             stream.write(text)

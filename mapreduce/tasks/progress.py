@@ -13,7 +13,8 @@ from framework.executor.context import PROGRESS_EVERY_S, TaskContext
 from framework.plan import HotKey
 from mapreduce.core.errors import short_repr
 
-LONGEST_STRIDE = 1024  # the most records between two reports
+LONGEST_STRIDE = 1024  # the most records between two reports, unless they take under LEAST_GAP_S
+LEAST_GAP_S = 0.001
 HOT_KEYS = 3  # how many hot keys one task reports
 # A key is counted if it has this many pairs in one of the sorter's tables, and one in so many of them all.
 HOT_MIN_PAIRS = 100
@@ -31,8 +32,11 @@ class Pace:
     def __call__(self, records_done: int) -> int:
         """Report how far the loop has come, and return after how many records it should call again."""
         now = time.monotonic()
-        is_fast = now - self._called_at < PROGRESS_EVERY_S / 2
-        self._stride, self._called_at = min(2 * self._stride, LONGEST_STRIDE) if is_fast else 1, now
+        gap_s, self._called_at = now - self._called_at, now
+        if gap_s >= PROGRESS_EVERY_S / 2:
+            self._stride = 1
+        elif self._stride < LONGEST_STRIDE or gap_s < LEAST_GAP_S:
+            self._stride *= 2
         self._reach(self._fraction_of(records_done))
         return self._stride
 

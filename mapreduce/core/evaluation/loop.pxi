@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from mapreduce.core.leaves.evaluator cimport DICT, INT, Box, Value
-from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, Collector, Groups, Loop
+from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, RECORDS_AT_ONCE, Collector, Groups, Loop
 from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport COUNT, Machine, Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
@@ -17,6 +17,8 @@ from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
 
 cdef enum:
     FEW_FALLBACKS = 64  # Up to so many say little about the records to come.
+    FALLBACKS_AT_ONCE = 256  # between two pauses
+    COMPILED_AT_ONCE = 16 * RECORDS_AT_ONCE
     HEAVY_JUMPS = 100_000  # A record that takes so many is not worth running both ways.
 
 
@@ -36,7 +38,7 @@ cdef class CompiledLoop(Loop):
     cdef bint may_change_constants  # Taking a record from the source may run the user's code.
     cdef bint is_stale  # The user's code has run since the constants were last checked.
     cdef bint is_checking  # Records are still being run both ways.
-    cdef bint is_handing_over
+    cdef bint is_evaluating, is_handing_over  # where an exception comes from
     cdef size_t handed  # how many of the machine's pairs the collector has
     cdef Arena tally_arena
     cdef Value tallies  # a dict of what the records since the last flush have counted
@@ -46,6 +48,7 @@ cdef class CompiledLoop(Loop):
     def use(self, program, size_t most_bytes, supervisor):
         """Run this program from now on. A record may take `most_bytes`."""
         self.machine, self.supervisor = Machine(program, most_bytes), supervisor
+        self.records_at_once = COMPILED_AT_ONCE
         self.is_checking, self.tally_arena = supervisor.wants_checks(), Arena(MAX_ARENA_BYTES)
         self.tally_arena.new_box(DICT, 0, &self.tallies)
 
@@ -63,14 +66,29 @@ cdef class CompiledLoop(Loop):
             return Loop.run(self)
         self.is_stale = True
         try:
-            return Loop.run(self)
+            return bool(self.run_with_fallbacks())
         except Exception:
             if self.machine is not None and self.is_handing_over:  # The collector has refused a pair.
                 self.key, _ = self.source.objects()
             raise
         finally:
-            self.is_handing_over = False
+            self.is_evaluating = self.is_handing_over = False
             self.flush()
+
+    cdef int run_with_fallbacks(self) except -1:
+        """Run the loop, and call the function wherever the machine raises. A `try` for each record is slow."""
+        for _ in range(FALLBACKS_AT_ONCE):
+            try:
+                return Loop.run(self)
+            except Exception:
+                if not self.is_evaluating:
+                    raise
+            # The function is called outside the handler, so that an error of its own has no context of ours.
+            self.is_evaluating = False
+            self.fall_back()
+            if (self.pending is not None and self.drain()) or self.out.is_full():
+                break
+        return True
 
     cdef int call_next(self) except -1:
         if self.machine is None:
@@ -82,15 +100,12 @@ cdef class CompiledLoop(Loop):
             self.is_stale = False
             if not self.machine.refresh():
                 return self.stop("a function or pattern that it uses has been replaced")
-        try:
-            self.machine.run(self.source)
-        except Exception:
-            pass  # The function is called outside this block, so that its error has no context of ours.
-        else:
-            if self.is_checking and not self.check():
-                return self.stop("its compiled form gave another result")
-            return self.commit()
-        return self.fall_back()
+        self.is_evaluating = True
+        self.machine.run(self.source)
+        self.is_evaluating = False
+        if self.is_checking and not self.check():
+            return self.stop("its compiled form gave another result")
+        return self.commit()
 
     cdef inline int commit(self) except -1:
         """Take the counts and pairs of a record that the machine has finished. Return True."""
@@ -200,7 +215,7 @@ cdef class CompiledLoop(Loop):
 
     cdef int stop(self, reason) except -1:
         """Call the function on this record and on all later ones. Return True."""
-        self.machine = None
+        self.machine, self.records_at_once = None, RECORDS_AT_ONCE
         self.supervisor.note_stop(reason)
         return self.call_function()
 

@@ -7,16 +7,15 @@ from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcmp
 from libcpp.vector cimport vector
 
-from mapreduce.core.inline.buffers cimport skip_blanks, span_of
+from mapreduce.core.inline.buffers cimport span_of
 from mapreduce.core.inline.records cimport take_record
 from mapreduce.core.inline.values cimport VALUE_FLOAT, is_atom
-from mapreduce.core.leaves.evaluator cimport INT, LIST, NONE, OBJECT, SET, TEXT, TUPLE, UNSET, Box, Value
+from mapreduce.core.leaves.evaluator cimport INT, LIST, NONE, OBJECT, TEXT, TUPLE, UNSET, Box, Value
 from mapreduce.core.native cimport DamagedFrame, Decoder, Gatherer, Groups, Peekable, Record, Span
 from mapreduce.core.leaves.evaluator cimport take_value  # in encoding.pxi
-from mapreduce.core.leaves.evaluator cimport take_json  # in json.pxi
+from mapreduce.core.leaves.evaluator cimport LineParser  # in json.pxi
 from mapreduce.core.leaves.evaluator cimport cut_lines  # in lines.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, borrow, object_of, text_object  # in objects.pxi
-from mapreduce.core.leaves.evaluator cimport index_all  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, Arena, GiveUp, freeze, give_up, int_value, span_in,
 )
@@ -131,24 +130,17 @@ cdef class JsonRecords(ListedRecords):
 def json_records(LineRecords lines not None, str key not None, fields, parse):
     """Return a record for each line, or None unless each is plainly one JSON value.
 
-    With `fields`, an object gets no others. `parse` makes a line's object again.
+    With `fields`, an object need have no others. `parse` makes a line's object again.
     """
     cdef JsonRecords records = JsonRecords()
-    cdef Value line, value, wanted
-    cdef Span rest
+    cdef LineParser parser = LineParser(records.arena, fields)
+    cdef Value line, value
     records.lines, records.key, records.parse = lines, key, parse
     borrow(records.arena, key, &records.key_value)
-    borrow(records.arena, fields and frozenset(fields), &wanted)
-    index_all(records.arena, &wanted)
-    cdef Box* only = wanted.to.box if wanted.tag == SET else NULL
     records.arena.most_bytes = MAX_VIEWED_BYTES
     try:
         for line in records.lines.lines:
-            rest = span_in(&line)
-            if not take_json(records.arena, &rest, line.tag, only, &value, 0):
-                return None
-            skip_blanks(&rest)
-            if rest.size:
+            if not parser.parse(&line, &value):
                 return None
             records.values.push_back(value)
     except GiveUp:

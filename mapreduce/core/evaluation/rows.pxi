@@ -7,7 +7,7 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport filled, take, word_at
 from mapreduce.core.inline.cells cimport parse_boolean, parse_integer, parse_real
-from mapreduce.core.inline.python cimport PyDict_Copy, PyDict_SetItem, PyUnicode_IS_ASCII
+from mapreduce.core.inline.python cimport PyDict_Copy, PyDict_SetItem, PyUnicode_IS_ASCII, Py_REFCNT
 from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.leaves.csv cimport CsvCell, CsvRows, put_cell_text
 from mapreduce.core.leaves.evaluator cimport ASCII, DICT, LIST, NONE, TEXT, Box, Value
@@ -37,6 +37,8 @@ cdef class RowRecords(ListedRecords):
     cdef object key
     cdef tuple names
     cdef dict template
+    cdef public bint is_only_read  # Nothing changes a row, so one that nothing holds can be filled again.
+    cdef dict last  # the row that was made last
     cdef Value key_value, name_values
     cdef size_t width
     cdef vector[Value] cells  # row after row
@@ -66,7 +68,9 @@ cdef class RowRecords(ListedRecords):
         cdef size_t column
         if self.names is None:
             return self.key, [object_of(self.arena, &row[column], FOR_OUTPUT, 0) for column in range(self.width)]
-        made = PyDict_Copy(self.template)  # Its keys are then in their places already.
+        if not (self.is_only_read and self.last is not None and Py_REFCNT(self.last) == 1):
+            self.last = PyDict_Copy(self.template)  # Its keys are then in their places already.
+        made = self.last
         for column in range(self.width):
             PyDict_SetItem(made, self.names[column], object_of(self.arena, &row[column], FOR_OUTPUT, 0))
         return self.key, made

@@ -1,11 +1,11 @@
 # Dicts and sets. Their keys lie in the order of their coming, and get a hash table only if that will pay.
 
 from libc.stdint cimport INT64_MAX, uint32_t, uint64_t
-from libc.string cimport memmove, memset
+from libc.string cimport memcmp, memmove, memset
 
 from mapreduce.core.inline.buffers cimport equal
 from mapreduce.core.inline.python cimport PyObject
-from mapreduce.core.leaves.evaluator cimport DICT, INT, OBJECT, SET, TUPLE, Box, Value
+from mapreduce.core.leaves.evaluator cimport ASCII, DICT, INT, OBJECT, SET, TUPLE, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
@@ -18,6 +18,7 @@ from collections import Counter
 
 cdef enum:
     FEW_KEYS = 8  # So few are always searched one by one.
+    MAX_ROW_KEYS = 24
     FEW_SEARCHES = 8
     MAX_SHIFTED_KEYS = 64  # Removing a key moves all the later ones, which would be slow for many.
     ABSENT = -2
@@ -26,19 +27,22 @@ cdef enum:
 cdef inline Py_ssize_t position_of(Arena arena, Box* box, Value* key) except -1:
     """Return the position of a key among a dict's or set's, or ABSENT."""
     cdef size_t position
-    if box.size > FEW_KEYS or not is_text(key):
-        return search(arena, box, key)
-    for position in range(box.size):
-        if is_text(&box.items[position]) and box.items[position].size == key.size:
-            if equal(span_in(&box.items[position]), span_in(key)):
+    if box.size <= MAX_ROW_KEYS and key.tag == ASCII and not box.index:  # A row's names are often the program's own texts.
+        for position in range(box.size):
+            if not memcmp(&box.items[position], key, sizeof(Value)):
                 return position
-    return ABSENT
+    return search(arena, box, key)
 
 
 cdef Py_ssize_t search(Arena arena, Box* box, Value* key) except -1:
     """Do the rest of `position_of`."""
     cdef uint64_t digest = 0
     cdef size_t position, place
+    if box.size <= FEW_KEYS and is_text(key):
+        for position in range(box.size):
+            if is_text(&box.items[position]) and equal(span_in(&box.items[position]), span_in(key)):
+                return position
+        return ABSENT
     hash_value(arena, key, &digest, 0)
     box.searches += 1
     # A constant outlasts this arena, so it gets its table when it is loaded.

@@ -124,7 +124,7 @@ cdef class Folder(Collector):
         self.new_entries(FIRST_ENTRIES)
 
     def __init__(self, folds, size_t most_bytes, *, bint weighs_values=False):
-        super().__init__(most_bytes, 4096)
+        super().__init__(most_bytes, 1 << 16)
 
     def __dealloc__(self):
         release(&self.keys)

@@ -39,6 +39,7 @@ cdef class Loop:
     ):
         self.out, self.function = out, function
         self.is_reducer, self.lends_values, self.watch = is_reducer, lends_values, watch
+        self.records_at_once = RECORDS_AT_ONCE
         self.unwatched = -1 if watch is None else 0
 
     def call_on(self, records):
@@ -62,7 +63,7 @@ cdef class Loop:
             return True
         if self.records is None:
             return False
-        for calls in range(RECORDS_AT_ONCE):
+        for calls in range(self.records_at_once):
             self.is_reading = True
             if self.unwatched == 0:
                 self.unwatched = self.watch(self.index + 1)

@@ -7,7 +7,7 @@ from mapreduce.core.inline.buffers cimport (
     bytes_below, equal, find_byte, put, put_byte, skip_blanks, span_of, take, take_byte, take_if, word_at,
 )
 from mapreduce.core.inline.cells cimport take_digits
-from mapreduce.core.inline.lines cimport take_until
+from mapreduce.core.inline.lines cimport take_most, take_until
 from mapreduce.core.inline.python cimport lowest_bit
 from mapreduce.core.inline.strings cimport put_utf8
 from mapreduce.core.native cimport Buffer, Span
@@ -35,7 +35,7 @@ cdef inline bint take_word(Span* rest, bytes word) noexcept:
     return True
 
 
-cdef inline int take_json_text(Span* rest, Span* text, bint* has_escape) except -1:
+cdef inline bint take_json_text(Span* rest, Span* text, bint* has_escape) noexcept:
     """Take the rest of a string whose opening quote is taken. `text` gets it with its escapes as they are.
 
     Past the end, `word_at` gives zeros, which no string may hold.
@@ -54,7 +54,7 @@ cdef inline int take_json_text(Span* rest, Span* text, bint* has_escape) except 
         at += lowest_bit(stops) >> 3
         byte = word >> (lowest_bit(stops) & 56)
         if byte == c'"':
-            take(rest, at, text)
+            text[0] = take_most(rest, at)
             return take_if(rest, c'"')
         if byte != c"\\":
             return 0
@@ -132,7 +132,7 @@ cdef inline bint take_json_number(Span* rest, Span* text) noexcept:
     return text.size <= MAX_NUMBER_CHARS
 
 
-cdef inline int skip_json(Span* rest, int depth) except -1:
+cdef inline bint skip_json(Span* rest, int depth) noexcept:
     """Pass over one value of any type, checking it."""
     cdef Span text
     cdef bint has_escape
@@ -147,7 +147,7 @@ cdef inline int skip_json(Span* rest, int depth) except -1:
     return take_word(rest, b"null") or take_word(rest, b"true") or take_word(rest, b"false")
 
 
-cdef inline int skip_items(Span* rest, uint8_t close, int depth) except -1:
+cdef inline bint skip_items(Span* rest, uint8_t close, int depth) noexcept:
     """Pass over the rest of an object or array, up to and with the mark that closes it."""
     cdef Span name
     cdef bint has_escape

@@ -1,11 +1,13 @@
-"""Writes pairs as lines of text, and counts the lines of a text."""
+"""Writes pairs as lines of text, tells which values JSON can hold, and counts the lines of a text."""
 
+cimport cython
 from libc.math cimport isfinite
 from libc.stdint cimport uint8_t
 
 from mapreduce.core.inline.buffers cimport (
     bytes_of, filled, put, put_byte, put_encoded, release, span_of, take, take_byte,
 )
+from mapreduce.core.inline.lines cimport take_line
 from mapreduce.core.inline.python cimport PyUnicode_IS_ASCII, PyUnicode_KIND
 from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.inline.values cimport is_atom
@@ -16,43 +18,73 @@ cdef enum:
     MAX_JSON_DEPTH = 20
 
 
-def text_lines(list pairs not None, to_json, explain):
+def text_lines(list pairs not None, to_json_lines, encode_other):
     """Return a line for each pair: `key<TAB>value`, or the key alone if the value is None.
 
-    A string is written as it is, with escapes. `to_json(cell)` gives the bytes of any other key or value that
-    JSON has a type for. For the rest, `explain(index, is_key)` gets the pair's index, and returns the bytes
-    or raises.
+    A string is written as it is, with escapes. `to_json_lines(cells)` gives a line for each of the other keys
+    and values that JSON has a type for. For the rest, `encode_other(index, is_key)` gets the pair's index, and
+    returns the bytes or raises.
     """
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef Py_ssize_t index
+    cdef JsonCells json_cells = JsonCells(pairs, to_json_lines)
     try:
         for index, (key, value) in enumerate(pairs):
-            if not put_cell(&out, key, to_json):
-                put_encoded(&out, explain(index, True))
+            if not (put_text(&out, key) or json_cells.put(&out, key)):
+                put_encoded(&out, encode_other(index, True))
             if value is not None:
                 put_byte(&out, c"\t")
-                if not put_cell(&out, value, to_json):
-                    put_encoded(&out, explain(index, False))
+                if not (put_text(&out, value) or json_cells.put(&out, value)):
+                    put_encoded(&out, encode_other(index, False))
             put_byte(&out, c"\n")
         return bytes_of(filled(&out))
     finally:
         release(&out)
 
 
-cdef int put_cell(Buffer* out, cell, to_json) except -1:
-    """Write a key or value that is a string or fits JSON, and return whether it could."""
-    try:
-        if type(cell) is str and PyUnicode_IS_ASCII(cell):
-            put_escaped(out, ascii_span(cell))
-        elif type(cell) is str:
-            data = str.encode(cell, "utf-8", "surrogateescape")
-            put_escaped(out, span_of(data))
-        elif is_json(cell, 0):
-            put_encoded(out, to_json(cell))
-        else:
+@cython.final
+cdef class JsonCells:
+    """The JSON of those keys and values of some pairs that fit it and are no strings, all made in one call."""
+
+    cdef list cells
+    cdef bytes lines
+    cdef Span rest  # of the lines
+    cdef Py_ssize_t written
+
+    def __cinit__(self, list pairs, to_json_lines):
+        self.cells = []
+        for key, value in pairs:
+            if type(key) is not str and is_json(key, 0):
+                self.cells.append(key)
+            if type(value) is not str and value is not None and is_json(value, 0):
+                self.cells.append(value)
+        try:
+            self.lines = to_json_lines(self.cells)
+            self.rest = span_of(self.lines)
+        except ValueError:  # such as for a lone surrogate
+            self.cells = []
+
+    cdef inline int put(self, Buffer* out, cell) except -1:
+        """Write the next cell if it is this one, and return whether it was."""
+        if self.written == len(self.cells) or self.cells[self.written] is not cell:
             return False
-    except ValueError:  # such as a lone surrogate
+        self.written += 1
+        put(out, take_line(&self.rest))
+        return True
+
+
+cdef inline int put_text(Buffer* out, cell) except -1:
+    """Write a key or value that is a string, and return whether it could."""
+    if type(cell) is not str:
         return False
+    if PyUnicode_IS_ASCII(cell):
+        put_escaped(out, ascii_span(cell))
+        return True
+    try:
+        data = str.encode(cell, "utf-8", "surrogateescape")
+    except ValueError:
+        return False
+    put_escaped(out, span_of(data))
     return True
 
 

@@ -23,6 +23,7 @@ def viewed(
     names = source.wants.among([*head.names, *(name for name in folders if name not in head.names)])
     columns = {name: column for column, name in enumerate(names)}
     records = RowRecords(source.path, tuple(map(sys.intern, names)), len(names), len(rows))
+    records.is_only_read = source.wants.fields is not None
     for position, name in enumerate(head.names):
         # A typed column that is not needed is checked all the same.
         is_read = name in columns or name in types

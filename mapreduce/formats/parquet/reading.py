@@ -167,7 +167,7 @@ class _File:
 
     def _records(self, batch: Any, twin: Any) -> Records:
         """Return what a mapper gets of a record batch."""
-        return self._viewed(batch, twin) if self._source.wants.is_compiled else self._rows(batch, twin)
+        return self._viewed(batch, twin) if self._source.wants.spares_objects else self._rows(batch, twin)
 
     def _viewed(self, batch: Any, twin: Any) -> Records:
         """Return the rows as the evaluator's records, which point into the commonest types of column."""
@@ -176,6 +176,7 @@ class _File:
         records = RowRecords(
             self._source.path, tuple(map(sys.intern, self._names)), len(self._names), batch.num_rows
         )
+        records.is_only_read = self._source.wants.fields is not None
         for position, name in enumerate(self._names):
             layout = None if name in self._partition else _LAYOUTS.get(str(batch[name].type))
             if layout and _is_valid(array := batch[name]):

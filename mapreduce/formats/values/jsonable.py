@@ -22,6 +22,7 @@ from mapreduce.formats.values.libraries import derives_from, is_model, is_numpy,
 _ATOMS = frozenset({int, bool, type(None)})
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 native_to_json = _ENCODER.encode  # for a value of which `is_json` holds
+native_to_json_lines = _ENCODER.encode_lines
 
 
 class NoJsonForm(TypeError):
@@ -48,7 +49,7 @@ def to_json_lines(values: Collection[Any]) -> bytes | None:
     Return None if any has a type that JSON lacks.
     """
     try:
-        return _ENCODER.encode_lines(values) if all(map(is_json, values)) else None
+        return native_to_json_lines(values) if all(map(is_json, values)) else None
     except ValueError:  # A string may have a lone surrogate.
         return None
 

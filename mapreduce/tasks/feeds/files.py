@@ -90,7 +90,7 @@ class FileFeed:
         """Yield the batches of one split of a file that is no archive."""
         with self.open(split, task, reject) as source:
             source.wants, source.is_uncounted = wants, not self.counts_lines
-            if wants.is_compiled:
+            if wants.spares_objects:
                 source.chunk_bytes = LARGE_CHUNK_BYTES
             if not split.whole and self.can_share(split.file):
                 yield from Share(source).batches(self.reader)

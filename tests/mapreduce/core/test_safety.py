@@ -211,7 +211,7 @@ def test_nothing_leaks_on_good_paths_or_bad():
         loop = native.Loop(held, lambda _, values: values, is_reducer=True)
         loop.call_on(native.Groups(native.Merge(runs, repr), 1 << 20))
         run_to_the_end(loop)
-        text_lines(held.take(), lambda cell: b"%a" % (cell,), lambda *_: b"?")
+        text_lines(held.take(), lambda cells: b"?\n" * len(cells), lambda *_: b"?")
         assert len(list(cut('ab,"c""é"\n' * 2, 2))) == 2
         for bad in [((text, row), text), (text, row, row)]:
             with suppress(BadPair):
