@@ -9,6 +9,7 @@ Only "certainly not" may turn on a shortcut. Nothing here runs the code that it 
 | `statements` | which of a module's statements such code can depend on |
 | `effects` | whether a function keeps state between calls, and whether it is pure |
 | `fields` | which fields of a record a function can read |
+| `records` | whether a class only holds fields |
 | `integers` | whether a mapper emits only integers |
 | `summaries` | whether a reducer needs only the sum, number or extremes of its values |
 | `footprints` | which objects, definitions and libraries can be reached from some live objects |

@@ -8,6 +8,8 @@ import re
 import sys
 from typing import Any
 
+from mapreduce.analysis.records import only_holds_fields
+
 _IMMUTABLE = (
     *(type(None), bool, int, float, complex, str, bytes, range, re.Pattern, decimal.Decimal),
     *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone),
@@ -31,15 +33,17 @@ _FUNCTIONS: dict[str, str | None] = {
     "functools": "reduce",
     "hashlib": "blake2b md5 sha1 sha256",
     "heapq": "nlargest nsmallest",
+    "html": "escape unescape",
     "itertools": None,
     "json": "dumps loads",
     "math": None,
     "operator": "add itemgetter mul neg",
+    "posixpath": "basename dirname normpath split splitext",
     "re": "compile escape findall finditer fullmatch match search split sub subn",
     "statistics": None,
     "string": "capwords",
     "unicodedata": None,
-    "urllib.parse": "parse_qs quote unquote urlparse urlsplit",
+    "urllib.parse": "parse_qs parse_qsl quote quote_plus unquote unquote_plus urljoin urlparse urlsplit",
     "zlib": "adler32 crc32",
 }
 
@@ -101,6 +105,11 @@ def is_inert(kind: type) -> bool:
     return kind in (*_IMMUTABLE, *_MUTABLE, tuple, frozenset) or (
         f"{kind.__module__}.{kind.__qualname__}" in _INERT_RESULTS
     )
+
+
+def is_record(kind: object) -> bool:
+    """Return whether it is a named tuple or a dataclass on which the known attributes run none of the user's code."""
+    return type(kind) is type and only_holds_fields(kind, ATTRIBUTES | READ_THE_ZONE)
 
 
 def is_pure_function(value: object) -> bool:

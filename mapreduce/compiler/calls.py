@@ -83,10 +83,12 @@ class Calls(Loops):
 
     def _function(self, function: Any, node: ast.Call) -> Register:
         """Translate a call of a pure library function."""
-        is_plain = not has_star(node.args) and not node.keywords
+        if has_star(node.args):
+            return self.builder.operate("", library.spreading(function), *self.spread_arguments(node))
+        is_plain = not node.keywords
         if function is sorted and len(node.args) == 1:
             return self._sorted(self._sequence(node.args[0]), node)
-        if function in (min, max) and node.args and not has_star(node.args):
+        if function in (min, max) and node.args:
             return self._extreme(
                 library.position_of_min if function is min else library.position_of_max, node
             )
@@ -100,7 +102,10 @@ class Calls(Loops):
                     return self._of_pattern(re.compile(pattern), function.__name__, node.args[1:])
         operands, keywords = self.arguments(node, library.consumed_position(function))
         return self.builder.operate(
-            library.operation_for(function), library.definition_for(function), operands, keywords
+            library.operation_for(function),
+            library.definition_for(function, len(operands)),
+            operands,
+            keywords,
         )
 
     def _fixed_text(self, node: ast.expr) -> object:
@@ -238,8 +243,8 @@ class Calls(Loops):
 
 
 def _is_pure(function: object) -> bool:
-    """Return whether it is a pure function, or a harmless method of a built-in class, such as `str.lower`."""
-    if pure.is_pure_function(function):
+    """Return whether it is a pure function, a class of records, or a harmless method such as `str.lower`."""
+    if pure.is_pure_function(function) or pure.is_record(function):
         return True
     if not isinstance(function, BuiltinFunctionType | MethodDescriptorType):
         return False

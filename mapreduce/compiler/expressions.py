@@ -5,6 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FunctionType, MethodType
 from typing import Any
 
 from mapreduce.analysis import pure
@@ -96,6 +97,8 @@ class Expressions(ABC):
                 return meaning if isinstance(meaning, Known) else None
             case ast.Name(id=name):
                 return outer_name(name, self.scope.function)
+            case ast.Attribute(value=ast.Call(func=ast.Name(id="super") as callee, args=[], keywords=[])):
+                return self._inherited(node.attr) if self._names(callee, super) else None
             case ast.Attribute(value=base, attr=name):
                 owner = self.known(base)
                 if not owner or self.is_data(owner):
@@ -123,6 +126,22 @@ class Expressions(ABC):
             return False
         return self.fixed(known).__self__ is self._context
 
+    def _names(self, node: ast.expr, function: object) -> bool:
+        """Return whether an expression names this function."""
+        known = self.known(node)
+        return bool(known and known.value is function and self.fixed(known))
+
+    def _inherited(self, name: str) -> Known:
+        """Return the method that `super()` gives, in the body of a method itself."""
+        owner, kind = self.scope.owner, outer_name("__class__", self.scope.function).value
+        if not (isinstance(kind, type) and isinstance(owner, kind)):
+            return Known(MISSING)
+        later = type(owner).__mro__[type(owner).__mro__.index(kind) + 1 :]
+        base = next((each for each in later if name in vars(each)), None)
+        if not (base and isinstance(vars(base)[name], FunctionType)):
+            return Known(MISSING)
+        return Known(MethodType(self.fixed(attribute_of(base, name)), owner))
+
     def _attribute(self, owner: object, name: str) -> Known:
         if isinstance(owner, type) and pure.is_pure_function(owner):  # A built-in class cannot change.
             return Known(getattr(owner, name, MISSING))
@@ -139,7 +158,7 @@ class Expressions(ABC):
         """Return the register of a known object that is used as a value."""
         if pure.is_inert(type(known.value)) and known.look_up:
             return self.builder.variable_constant(known.key, known.look_up)
-        if self.is_data(known) or pure.is_pure_function(known.value):
+        if self.is_data(known) or pure.is_pure_function(known.value) or pure.is_record(type(known.value)):
             return self.builder.constant(self.fixed(known))
         kind = "" if known.value is MISSING else f", a {type(known.value).__name__}"
         raise Refusal(f"uses {quoted(node)}{kind}")
@@ -209,7 +228,9 @@ class Expressions(ABC):
                 return result
             case ast.Subscript():
                 return self._subscript(node)
-            case ast.Attribute(attr=name) if name in pure.ATTRIBUTES:
+            case ast.Attribute(attr=name) if not name.startswith(
+                "_"
+            ):  # The evaluator asks only about inert objects.
                 return self.builder.operate("", operator.attrgetter(name), [self.value(node.value)])
             case ast.JoinedStr(values=parts):
                 return self.native("concat", *map(self.value, parts))

@@ -63,7 +63,7 @@ _CONSUMERS = {
 }
 _ITERATOR_MAKERS = frozenset({"enumerate", "filter", "finditer", "iter", "map", "range", "reversed", "zip"})
 # These take far longer than a look-up, and give what cannot change.
-_SLOW_PARSERS = frozenset({"strptime", "urlparse", "urlsplit", "ip_address"})
+_SLOW_PARSERS = frozenset({"strptime", "urlparse", "urlsplit"})
 
 
 def operation_for(function: object) -> str:
@@ -71,9 +71,9 @@ def operation_for(function: object) -> str:
     return getattr(function, "__name__", "") if any(function is each for each in _OPERATIONS) else ""
 
 
-def definition_for(function: Callable[..., object]) -> Callable[..., object]:
-    """Return what to call for a pure function: itself, or if it is a slow parser, a memo of its results."""
-    if getattr(function, "__name__", "") in _SLOW_PARSERS:
+def definition_for(function: Callable[..., object], arguments: int) -> Callable[..., object]:
+    """Return what to call for a pure function: itself, or if it is a slow one of strings, a memo of its results."""
+    if getattr(function, "__name__", "") in _SLOW_PARSERS or (function is str.maketrans and arguments > 1):
         return functools.lru_cache(REMEMBERED_RESULTS, typed=True)(function)
     return function
 
@@ -105,6 +105,11 @@ def listed(iterable: Iterable[object]) -> list[object]:
 def listing(function: Callable[..., Any]) -> Callable[..., list[object]]:
     """Return a function that gives a list where this one gives an iterator."""
     return lambda *arguments, **keywords: listed(function(*arguments, **keywords))
+
+
+def spreading(function: Callable[..., object]) -> Callable[..., object]:
+    """Return a function that takes this one's positional arguments as a list."""
+    return lambda arguments, **keywords: function(*arguments, **keywords)
 
 
 def sliced(sequence: Any, *bounds: Any) -> Any:

@@ -11,6 +11,7 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
+from mapreduce.analysis.syntax import MISSING
 from mapreduce.compiler import library
 from mapreduce.compiler.builder import Label
 from mapreduce.compiler.expressions import Body, Expressions, has_star, literal_in, quoted
@@ -36,6 +37,10 @@ class Loops(Expressions):
         self, node: ast.Call, collected: int | None = None
     ) -> tuple[list[Register], tuple[str, ...]]:
         """Translate a call's arguments. Return their registers, and the names of the last ones."""
+
+    def spread_arguments(self, node: ast.Call) -> tuple[list[Register], tuple[str, ...]]:
+        """Do as `arguments` does, but give all the positional ones as one list."""
+        return self.arguments(ast.Call(node.func, [Held(self.list_of(node.args))], node.keywords))
 
     def iterator_maker(self, node: ast.expr) -> Callable[..., object] | None:
         """Return the library function that an expression calls, if that gives an iterator."""
@@ -80,7 +85,9 @@ class Loops(Expressions):
         maker = self.iterator_maker(node)
         if maker and not has_star(node.args) and self._each_made(maker, node, body):
             return
-        if maker:
+        if maker and has_star(node.args):
+            self._each_listed(library.listing(library.spreading(maker)), *self.spread_arguments(node), body)
+        elif maker:
             self._each_listed(library.listing(maker), *self.arguments(node), body)
         elif self.is_generator(node):
             self.inline_generator(node, body)
@@ -260,10 +267,6 @@ class Loops(Expressions):
 
         return called
 
-    def _names(self, node: ast.expr, function: object) -> bool:
-        known = self.known(node)
-        return bool(known and known.value is function and self.fixed(known))
-
     def comprehension(self, node: Comprehension) -> Register:
         if isinstance(node, ast.DictComp):
             made = self.native("dict")
@@ -287,7 +290,9 @@ class Loops(Expressions):
         variables = {name: self.builder.register() for name in sorted(names)}
         for variable in variables.values():
             self.builder.add("clear", target=variable)
-        own = dataclasses.replace(self.scope, variables=self.scope.variables.new_child(dict(variables)))
+        own = dataclasses.replace(
+            self.scope, variables=self.scope.variables.new_child(dict(variables)), owner=MISSING
+        )
 
         def nest(loops: list[ast.comprehension]) -> None:
             loop, *inner = loops

@@ -54,6 +54,7 @@ class Scope:
     variables: ChainMap[str, Meaning]
     # The names that `:=` sets. Their registers may change in the middle of an expression.
     unsteady: frozenset[str] = frozenset()
+    owner: object = MISSING  # the object of a method, for `super()`
     on_return: Callable[[ast.expr | None], None] | None = None
     on_yield: Callable[[Operand], None] | None = None
     loops: list[tuple[Label, Label]] = field(default_factory=list)  # where `continue` and `break` go

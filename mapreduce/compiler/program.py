@@ -37,7 +37,7 @@ class Refusal(Exception):
 
 
 class Instruction(NamedTuple):
-    """One step of a program. The evaluator counts on the order of the first five fields."""
+    """One step of a program."""
 
     name: str
     target: Register

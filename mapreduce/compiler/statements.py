@@ -312,6 +312,8 @@ class Statements(Calls):
         if callee.outer:
             unsteady |= callee.outer.unsteady
         scope = Scope(callee.function, variables, unsteady, callers=(*self.scope.callers, callee.definition))
+        if callee.given:
+            (scope.owner,) = callee.given
         if callee.outer and any(isinstance(node, ast.Global | ast.Nonlocal) for node in nodes):
             raise Refusal("declares a global or a nonlocal in an inner function")
         for name in dict.fromkeys(names):

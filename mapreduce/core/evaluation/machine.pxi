@@ -7,11 +7,11 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.inline.python cimport (
     PyErr_CheckSignals, PyObject, PySequence_Fast_ITEMS, PyTuple_New, PyTuple_SET_ITEM, Py_INCREF,
+    sum_overflows,
 )
 from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, FOREIGN, INT, OBJECT, TEXT, TUPLE, UNSET, Value
 from mapreduce.core.leaves.evaluator cimport after_character, part_of  # in characters.pxi
 from mapreduce.core.leaves.evaluator cimport Sealing, seal  # in encoding.pxi
-from mapreduce.core.leaves.evaluator cimport sum_overflows  # in numbers.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_A_CALL, Contents, adopt, borrow, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport Operation, operation_named  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport Records  # in records.pxi
@@ -62,6 +62,8 @@ cdef struct Instruction:
     Value** args  # The last is followed by NULL.
     Value* out
     Instruction* destination
+    PyObject* definition  # The program's own instruction holds these two.
+    PyObject* keywords
 
 
 cdef struct Pair:
@@ -114,6 +116,8 @@ cdef class Machine:
             self.operands.push_back(self.register(register))
         for _ in range(4):  # An operation may look at an argument past one that is absent.
             self.operands.push_back(NULL)
+        definition, keywords = source.definition, <tuple?>source.keywords
+        instruction.definition, instruction.keywords = <PyObject*>definition, <PyObject*>keywords
         instruction.out = self.register(source.target)
         instruction.destination = &self.code.at(source.destination)
         return 0
@@ -217,8 +221,7 @@ cdef class Machine:
         """Have CPython work out an instruction, from its definition."""
         cdef size_t index
         cdef Py_ssize_t constant
-        cdef tuple source = <tuple>self.sources[at - self.code.data()], keywords = source[KEYWORDS]
-        definition = source[DEFINITION]
+        definition, keywords = <object>at.definition, <tuple>at.keywords
         if definition is None:
             give_up()
         arguments = PyTuple_New(at.count)
@@ -283,11 +286,6 @@ cdef class Machine:
     cdef object place(self):
         """Return the program's instruction that ran last."""
         return self.sources[self.at - self.code.data()]
-
-
-cdef enum:  # where these fields are in the tuple of one of a program's instructions
-    DEFINITION = 3
-    KEYWORDS = 4
 
 
 cdef int trust_types(Value* constant) except -1:

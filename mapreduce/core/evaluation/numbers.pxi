@@ -4,19 +4,15 @@ from libc.math cimport ceil, fabs, floor, isfinite, isnan, isnormal, nearbyint, 
 from libc.stdint cimport INT64_MIN, int64_t
 
 from mapreduce.core.inline.cells cimport POWERS_OF_TEN, parse_integer, parse_real
-from mapreduce.core.inline.python cimport PY_VERSION_HEX
+from mapreduce.core.inline.python cimport (
+    PY_VERSION_HEX, difference_overflows, product_overflows, sum_overflows,
+)
 from mapreduce.core.leaves.evaluator cimport FLOAT, INT, Value
 from mapreduce.core.leaves.evaluator cimport fits_a_float, real_in  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, is_integer, is_number, is_sequence, is_text, items_in, set_bool, set_float, set_int,
     span_in,
 )
-
-
-cdef extern from *:
-    bint sum_overflows "__builtin_add_overflow"(int64_t one, int64_t other, int64_t* result)
-    bint difference_overflows "__builtin_sub_overflow"(int64_t one, int64_t other, int64_t* result)
-    bint product_overflows "__builtin_mul_overflow"(int64_t one, int64_t other, int64_t* result)
 
 
 cdef inline bint are_integers(Value** args) noexcept:

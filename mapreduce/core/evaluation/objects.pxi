@@ -24,7 +24,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
 
 from collections import Counter, defaultdict
 
-from mapreduce.analysis.pure import is_inert
+from mapreduce.analysis.pure import is_inert, is_record
 
 
 cdef enum:
@@ -35,7 +35,7 @@ cdef enum Purpose:  # why an object is made
     FOR_A_CALL, FOR_OUTPUT
 
 
-cdef dict TAGS = {}  # for each type that has no value of its own: OBJECT or FOREIGN
+cdef dict CLASSES = {}  # a memo of `what_is_known_of`
 
 
 cdef int adopt(Arena arena, PyObject* given, Value* out, int depth) except -1:
@@ -70,11 +70,18 @@ cdef int adopt(Arena arena, PyObject* given, Value* out, int depth) except -1:
 
 cdef int leave_as_object(given, Value* out) except -1:
     """Set `out` to the object itself. Return whether that could hold a container."""
-    tag = TAGS.get(type(given))
-    if tag is None:
-        tag = TAGS[type(given)] = OBJECT if is_inert(type(given)) else FOREIGN
-    out.tag, out.size, out.to.object = tag, 0, <PyObject*>given
-    return out.tag == FOREIGN or isinstance(given, (list, dict, set, tuple))
+    cdef tuple known = CLASSES.get(type(given))
+    if known is None:
+        known = CLASSES[type(given)] = what_is_known_of(type(given))
+    out.tag, out.size, out.to.object = known[0], 0, <PyObject*>given
+    return known[1] is True
+
+
+cdef tuple what_is_known_of(kind):
+    """Return the tag for the objects of a class, and whether one could hold a container."""
+    if is_inert(kind):
+        return OBJECT, issubclass(kind, (list, dict, set, tuple))
+    return OBJECT if is_record(kind) else FOREIGN, True
 
 
 cdef inline int adopt_text(Arena arena, text, Value* out) except -1:

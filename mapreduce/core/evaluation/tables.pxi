@@ -4,7 +4,7 @@ from libc.stdint cimport INT64_MAX, uint32_t, uint64_t
 from libc.string cimport memcmp, memmove, memset
 
 from mapreduce.core.inline.buffers cimport equal
-from mapreduce.core.inline.python cimport PyObject
+from mapreduce.core.inline.python cimport PyObject, sum_overflows
 from mapreduce.core.leaves.evaluator cimport ASCII, DICT, INT, OBJECT, SET, TUPLE, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
@@ -174,6 +174,20 @@ cdef int count_items(Arena arena, Box* counts, Value* sequence) except -1:
     return 0
 
 
+cdef int add_counts(Arena arena, Box* counts, Box* more) except -1:
+    """Add the integers of a dict to a Counter's, and return 1, for success."""
+    cdef size_t index
+    cdef Value total
+    for index in range(more.size):
+        get_from_dict(arena, counts, &more.items[index], &total)
+        if total.tag != INT or more.values[index].tag != INT:
+            give_up()
+        if sum_overflows(total.to.integer, more.values[index].to.integer, &total.to.integer):
+            give_up()
+        put_item(arena, counts, &more.items[index], total)
+    return 1
+
+
 cdef int update(Arena arena, Value* target, Value* source) except -1:
     """Do `target.update(source)` for a dict, a Counter or a set. Return 0 if it cannot begin."""
     cdef Box* box = target.to.box
@@ -183,6 +197,8 @@ cdef int update(Arena arena, Value* target, Value* source) except -1:
         for index in range(source.to.box.size):
             put_item(arena, box, &source.to.box.items[index], source.to.box.values[index])
         return 1
+    if is_counter(target) and source.tag == DICT:
+        return add_counts(arena, box, source.to.box)
     # Python sizes a set ahead for a dict or another set, which would change the order of its members.
     if not is_sequence(source):
         return 0

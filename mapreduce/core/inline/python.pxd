@@ -2,7 +2,7 @@
 #
 # Cython has declarations of its own for most of these, but reading them would slow the build of every module.
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 
 cdef extern from "Python.h":
@@ -52,3 +52,6 @@ cdef extern from *:
     int leading_zeros "__builtin_clzll"(uint64_t word)
     uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)
     void prefetch "__builtin_prefetch"(const void* address)
+    bint sum_overflows "__builtin_add_overflow"(int64_t one, int64_t other, int64_t* result)
+    bint difference_overflows "__builtin_sub_overflow"(int64_t one, int64_t other, int64_t* result)
+    bint product_overflows "__builtin_mul_overflow"(int64_t one, int64_t other, int64_t* result)
