@@ -56,7 +56,7 @@ class TrackedJob:
         self.runnable: list[TrackedStage] = []  # the stages that have a queue, in order
         # Each of these may have made blocks needless since the last freeing.
         self.changed_stages: list[TrackedStage] = []
-        self._done = DoneStages(plan.carried)
+        self._done = DoneStages(plan.carried)  # It outlasts each overview, until all stages are refreshed.
         self._overview: Overview | None = None
         self.faults.forget_tasks()
 
@@ -95,18 +95,21 @@ class TrackedJob:
         stage is all that is new.
         """
         self.forget_overview()
-        if reported and self._advance(self.stages[reported], workers):
+        if reported and self._try_shortcut(self.stages[reported], workers):
             return
+        self._refresh_all(workers)
+
+    def _refresh_all(self, workers: Collection[str]) -> None:
+        """Derive every stage and queue from the plan and the results, whatever state they were in."""
         if self.plan.release not in ("", RELEASE):
             raise BadPlan(f"release {self.plan.release} made it. Submit the job again")
         self._done = DoneStages(self.plan.carried)
         self.graph.derive()
         self.changed_stages = self.graph.ordered.copy()
         self.runnable = []
-        needed: set[str] = set()
+        needed: set[str] = set()  # the stages that a later one has yet to read, hence the reverse order
         for tracked in reversed(self.graph.ordered):
-            if tracked.stage.demand and tracked.stage.demand.needs:
-                self.has_needs = True
+            self._note_needs(tracked)
             tracked.queue = None
             # Blocks that are gone are made again only if a stage that reads them still has to run.
             if tracked.complete and (tracked.readable or tracked.stage.name not in needed):
@@ -114,17 +117,34 @@ class TrackedJob:
             needed.update(read.stage for read in tracked.stage.reads)
             self._queue_if_ready(tracked, workers)
 
-    def _advance(self, done: TrackedStage, workers: Collection[str]) -> bool:
-        """Refresh only the followers of a stage that has completed. Return False if more may have changed."""
-        # If a follower has a version, or was added by this stage, then this stage has been complete before.
-        was_complete = any(other.version is not None or other.added_by is done for other in done.followers)
-        if was_complete or not done.readable or done not in self.runnable:
+    def _try_shortcut(self, done: TrackedStage, workers: Collection[str]) -> bool:
+        """Refresh only what follows a stage that has just completed, so that a long plan stays quick.
+
+        Return False if other stages may have changed too. That can show when the work is half done, with
+        queues, versions and stages already changed, so the caller must then call `_refresh_all`.
+        """
+        if not self._has_first_completed(done):
             return False
         done.queue = None
         self.runnable.remove(done)
-        if done.task_set.added:
-            # Added stages can simply be appended only if the last stage has added them.
-            return done is self.graph.ordered[-1] and self._go_on_after(done, workers)
+        if not done.task_set.added:
+            return self._try_queueing_followers(done, workers)
+        # Added stages can simply be appended only if the last stage has added them.
+        return done is self.graph.ordered[-1] and self._try_queueing_added(done, workers)
+
+    def _has_first_completed(self, tracked: TrackedStage) -> bool:
+        """Return whether a stage has run to its end in the ordinary way, with nothing built on it yet."""
+        # A result that differs from an earlier one is reported even while other tasks' blocks are missing.
+        if not tracked.readable:
+            return False
+        # With no queue, it may have been waiting for lost input, which now need not be made again.
+        if tracked not in self.runnable:
+            return False
+        # If a follower has a version, or was added by this stage, then this stage has been complete before.
+        return not any(other.version is not None or other.added_by is tracked for other in tracked.followers)
+
+    def _try_queueing_followers(self, done: TrackedStage, workers: Collection[str]) -> bool:
+        """Give a complete stage's followers their versions and queues. It may give up half way, with False."""
         completed = [done]
         for tracked in completed:  # The list grows, since a stage with no tasks is complete at once.
             for follower in tracked.followers:
@@ -134,24 +154,30 @@ class TrackedJob:
                 self.graph.assign_version(follower)
                 if not follower.complete:
                     self._queue_if_ready(follower, workers)
-                elif follower.tasks:  # It is back at a version that has run before.
+                elif follower.tasks:
+                    # It is back at a version that has run before, so it may have added stages or lost blocks.
                     return False
                 else:
                     completed.append(follower)
         self.changed_stages += completed
         return True
 
-    def _go_on_after(self, last: TrackedStage, workers: Collection[str]) -> bool:
-        """Queue the stages that the last one has added, as in a loop. Return False if all need refreshing."""
+    def _try_queueing_added(self, last: TrackedStage, workers: Collection[str]) -> bool:
+        """Append and queue the stages that the last one has added. It may give up half way, with False."""
         for tracked in self.graph.extend():
-            reads = [self.stages[read.stage] for read in tracked.stage.reads]
-            if tracked.complete or any(read.complete and not read.readable for read in reads):
+            if tracked.complete:  # It has no tasks or has run before, and may have added stages in turn.
                 return False
-            if tracked.stage.demand and tracked.stage.demand.needs:
-                self.has_needs = True
+            reads = (self.stages[read.stage] for read in tracked.stage.reads)
+            if any(read.complete and not read.readable for read in reads):
+                return False  # It reads blocks that are gone, so an earlier stage must run again.
+            self._note_needs(tracked)
             self._queue_if_ready(tracked, workers)
         self.changed_stages.append(last)
         return True
+
+    def _note_needs(self, tracked: TrackedStage) -> None:
+        if tracked.stage.demand and tracked.stage.demand.needs:
+            self.has_needs = True
 
     def _queue_if_ready(self, tracked: TrackedStage, workers: Collection[str]) -> None:
         """Queue a stage's tasks if all that it reads is there."""

@@ -23,10 +23,10 @@ class DoneStages:
 
     metrics: Metrics
     views: list[StageView] = field(default_factory=list)
-    count: int = 0
+    count: int = 0  # how many of the job's stages are summed up here, hidden ones too
 
-    def advance(self, ordered: list[TrackedStage]) -> list[TrackedStage]:
-        """Take in the stages up to the first that still has work to do, and return the rest."""
+    def catch_up(self, ordered: list[TrackedStage]) -> None:
+        """Add the stages up to the first that still has work to do to `metrics`, `views` and `count`."""
         for tracked in ordered[self.count :]:
             if not tracked.complete or tracked.queue is not None or tracked.task_set.running:
                 break
@@ -34,7 +34,6 @@ class DoneStages:
             if not tracked.is_hidden:
                 self.views.append(tracked.view())
                 self.metrics = Metrics.sum([self.metrics, tracked.metrics()])
-        return ordered[self.count :]
 
 
 class Overview:
@@ -53,7 +52,8 @@ class Overview:
     @cached_property
     def metrics(self) -> Metrics:
         """The sum over all the tasks that have finished, those before a checkpoint too."""
-        rest = self._done.advance(self._graph.ordered)
+        self._done.catch_up(self._graph.ordered)
+        rest = self._graph.ordered[self._done.count :]
         begun = [tracked.metrics() for tracked in rest if tracked.version is not None]
         return Metrics.sum([self._done.metrics, *begun])
 
@@ -67,8 +67,9 @@ class Overview:
     @cached_property
     def _first_views(self) -> tuple[list[StageView], dict[int, TrackedStage]]:
         """The stages' views, and the busy stages by their places among those."""
+        self._done.catch_up(self._graph.ordered)
         # A hidden stage is a sized one that has turned out to have no tasks.
-        shown = [tracked for tracked in self._done.advance(self._graph.ordered) if not tracked.is_hidden]
+        shown = [tracked for tracked in self._graph.ordered[self._done.count :] if not tracked.is_hidden]
         places = enumerate(shown, len(self._done.views))
         places_of_busy = {place: tracked for place, tracked in places if tracked in self._busy}
         return [*self._done.views, *(tracked.view() for tracked in shown)], places_of_busy
