@@ -32,11 +32,13 @@ class _Variables(NamedTuple):
     prefixes: dict[str, list[str]]
     defaults: dict[str, str]  # those that it inherited, for a worker that has none of its own
     unsent: frozenset[str]  # the names of all its other variables
-    # The unsent ones that the program has set itself, for which a worker's own value must be the same.
-    # Each has a digest to compare that with, or None if the code does not name it.
-    required_digests: dict[str, bytes | None]
+    # The credentials that the program has set itself, for which a worker's own value will do only if it is
+    # the same. Each has a digest to compare that with. A digest is slow to make, so one that the code does
+    # not name has None instead, and no worker's value counts as the same.
+    changed_credentials: dict[str, bytes | None]
     vault: str  # the address at which this machine's tasks get the unsent ones
-    in_strings: frozenset[str]  # credentials that the code names, and so may have a library read for it
+    # The credentials whose whole name is in the code, which may hand that name to a library to read.
+    spelled_out_credentials: frozenset[str]
 
 
 def environment(names: Collection[str], vault: Vault) -> Setting:
@@ -44,29 +46,41 @@ def environment(names: Collection[str], vault: Vault) -> Setting:
 
     `names` are all the names and strings that the job's code and data have.
     """
-    inherited = _inherited()
-    now = dict(os.environ)
-    variables = {name for name in {*inherited, *now} if not name.startswith("MAPREDUCE_")} - {"PWD", "OLDPWD"}
-    changed = {name for name in variables if inherited.get(name) != now.get(name)}
+    inherited, now = _inherited(), dict(os.environ)
     names = {*names, *_of_pydantic_settings()}
+    variables = set(filter(_may_travel, {*inherited, *now}))
+
+    # The job wants the variables that the program has changed or its code names. All but the credentials go.
+    changed = {name for name in variables if inherited.get(name) != now.get(name)}
     named = named_variables(variables & now.keys(), names)
-    secret = {name for name in (changed | named) & now.keys() if is_secret(name, now[name])}
-    prefixes = {
-        name: _added_entries(now[name], inherited[name])
-        for name in (changed - secret) & inherited.keys() & now.keys()
-        if name.endswith("PATH") and inherited[name] in now[name]
-    }
-    unsent = variables - ((changed | named) - secret)
+    wanted = changed | named
+    credentials = {name for name in wanted if name in now and is_secret(name, now[name])}
+    to_send = wanted - credentials
+    unsent = variables - to_send
+
+    # Each goes in one of three ways: as additions to a search path, as a change, or as a default.
+    prefixes = _added_to_search_paths(to_send & changed, now, inherited)
+    changes = {name: now.get(name) for name in sorted(to_send & changed) if name not in prefixes}
+    defaults = {name: now[name] for name in sorted(to_send - changed)}
+
+    digests = {name: check_of(now[name]) if name in named else None for name in credentials & changed}
+    # `named` also has the variables of which the code has only a prefix or suffix, and those are left out.
+    spelled_out = named & (names | shell_variables(names))
     sent = _Variables(
-        changed={name: now.get(name) for name in sorted(changed - secret - prefixes.keys())},
+        changed=changes,
         prefixes=prefixes,
-        defaults={name: now[name] for name in sorted(named - changed - secret)},
+        defaults=defaults,
         unsent=frozenset(unsent),
-        required_digests={name: check_of(now[name]) if name in named else None for name in secret & changed},
+        changed_credentials=digests,
         vault=vault.offer(_IN_THE_VAULT, {name: now[name] for name in unsent}),
-        in_strings=frozenset(secret & named & {*names, *shell_variables(names)}),
+        spelled_out_credentials=frozenset(credentials & spelled_out),
     )
     return Setting("os", partial(_write_variables, sent), "environment", shapes_result=False)
+
+
+def _may_travel(variable: str) -> bool:
+    """Return False for our own settings and the working folder, of which each process has its own."""
+    return not variable.startswith("MAPREDUCE_") and variable not in ("PWD", "OLDPWD")
 
 
 def named_variables(variables: Collection[str], names: Collection[str]) -> set[str]:
@@ -87,6 +101,17 @@ def named_variables(variables: Collection[str], names: Collection[str]) -> set[s
 def shell_variables(strings: Collection[str]) -> set[str]:
     """Return the names that these strings have as `$NAME` or `${NAME}`."""
     return {name for text in strings if "$" in text for name in _SHELL_VARIABLE.findall(text)}
+
+
+def _added_to_search_paths(
+    changed: set[str], now: dict[str, str], inherited: dict[str, str]
+) -> dict[str, list[str]]:
+    """Return the new entries of each changed variable that is a search path which has only been added to."""
+    return {
+        name: _added_entries(now[name], inherited[name])
+        for name in changed & inherited.keys() & now.keys()
+        if name.endswith("PATH") and inherited[name] in now[name]
+    }
 
 
 def _added_entries(search_path: str, inherited: str) -> list[str]:
@@ -130,12 +155,14 @@ def _write_variables(variables: _Variables, _module: object) -> None:
         os.environ.setdefault(name, value)
     if fetched := fetch(variables.vault).get(_IN_THE_VAULT):
         for name, value in fetched.items():
-            if name in variables.required_digests or name not in os.environ:
+            if name in variables.changed_credentials or name not in os.environ:
                 os.environ[name] = value
     elif not isinstance(os.environ, _Guarded):
         # The vault gave nothing, as on another machine, so the unsent variables stay unknown.
         _guard(variables)
-    if gpus := os.environ.get("MAPREDUCE_GPUS"):  # The program's own choice is of another machine's GPUs.
+    # The executor sets MAPREDUCE_GPUS to the GPUs that it gave this process (`Template.environment_for`).
+    # They replace any choice of the program's that was written above, which may be of another machine's GPUs.
+    if gpus := os.environ.get("MAPREDUCE_GPUS"):
         os.environ["CUDA_VISIBLE_DEVICES"] = gpus
 
 
@@ -146,29 +173,28 @@ def _guard(variables: _Variables) -> None:
         """Return whether this worker's own value will do."""
         if name not in os.environ:
             return False
-        if name not in variables.required_digests:
+        if name not in variables.changed_credentials:  # The program only inherited it, as this worker has.
             return True
-        return (
-            bool(variables.required_digests[name])
-            and check_of(os.environ[name]) == variables.required_digests[name]
-        )
+        digest = variables.changed_credentials[name]
+        return digest is not None and check_of(os.environ[name]) == digest
 
     doubtful = {name: os.environ.get(name) for name in variables.unsent if not is_known(name)}
-    members = {"doubtful": doubtful, "in_strings": variables.in_strings}
+    members = {"doubtful": doubtful, "spelled_out_credentials": variables.spelled_out_credentials}
+    # The class is changed in place, since modules may already hold the object `os.environ`.
     os.environ.__class__ = type("_Environ", (_Guarded, type(os.environ)), members)
 
 
 class _Guarded(os._Environ):  # type: ignore[type-arg]
     """Fails the job if the user's code reads a variable that was not sent.
 
-    Libraries have their fallbacks, so their reads are allowed, except of the names in `in_strings`.
+    Libraries have their fallbacks, so their reads are allowed, except of `spelled_out_credentials`.
     """
 
     doubtful: dict[str, str | None]  # the variables that may not be the program's, with their values here
-    in_strings: frozenset[str]
+    spelled_out_credentials: frozenset[str]
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self.doubtful or not (name in self.in_strings or _called_by_user()):
+        if name not in self.doubtful or not (name in self.spelled_out_credentials or _called_by_user()):
             return super().__getitem__(name)
         try:
             value = super().__getitem__(name)
@@ -188,11 +214,13 @@ class _Guarded(os._Environ):  # type: ignore[type-arg]
 
 def _called_by_user() -> bool:
     """Return whether the user's own code, and not a library, is asking `os.environ` for one variable."""
-    frame = sys._getframe(2)
+    frame = sys._getframe(2)  # the caller of `_Guarded.__getitem__`
+    # `os.getenv` and `os.environ.get` only pass the question on.
     while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc"):
         if frame.f_code.co_name == "__iter__":  # It is going through the variables that there are.
             return False
         frame = frame.f_back
     loader = type(frame.f_globals.get("__loader__"))
-    # Code that came by value has no loader.
+    # The user's code either came by value, and has no loader, or is in a module that one of our importers has
+    # loaded (`shipping/modules/importer.py`). A library's module has the loader that Python gave it.
     return loader is type(None) or loader.__module__.startswith("mapreduce.")
