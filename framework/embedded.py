@@ -20,7 +20,10 @@ QUEUED_REPORTS = 256  # Beyond these, a task that prints waits for the terminal 
 
 
 class EmbeddedDriver(Driver):
-    """Runs a plan on this machine's executor, and answers its tasks' requests in place of a network."""
+    """Runs a plan on this machine's executor, and answers its tasks' requests in place of a network.
+
+    It is the executor's `Network`: the executor calls `pull` and `call` when a running task asks for them.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,13 @@ class EmbeddedDriver(Driver):
         self._reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(QUEUED_REPORTS)
         self._executor = Executor(
-            EMBEDDED, EMBEDDED, scratch, template, self, self._report, Devices(lambda: resources.gpus)
+            worker=EMBEDDED,
+            address=EMBEDDED,
+            scratch=scratch,
+            template=template,
+            network=self,
+            report=self._report,
+            devices=Devices(lambda: resources.gpus),
         )
         self._finished: list[str] = []
 
@@ -87,6 +96,7 @@ class EmbeddedDriver(Driver):
     def pull(
         self, job: str, sources: Sequence[Location], numbers: range, into: Path, stopped: threading.Event
     ) -> list[Block]:
+        """Refuse to copy blocks from another worker, which no task here has reason to ask for."""
         raise AssertionError("with one worker, every block is local")
 
     def call(self, job: str, service: str, payload: bytes, stopped: threading.Event) -> bytes:

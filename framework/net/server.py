@@ -15,7 +15,11 @@ OFFER_EVERY_S = 1.0
 
 
 class Server:
-    """Answers the requests of one job's tasks, over connections that it makes to their workers."""
+    """Answers the requests of one job's tasks, over connections that it makes to their workers.
+
+    The sockets belong to the thread that runs `_run`, so only that thread may send. Others `post` what they
+    want sent to the endpoint, or `wake` it.
+    """
 
     def __init__(self, secret: bytes, job: str, serve: Serve) -> None:
         self._caller, self._job, self._serve = Caller(secret), job, serve
@@ -66,6 +70,7 @@ class Server:
             threading.Thread(target=self._answer, args=(envelope, request), daemon=True).start()
 
     def _answer(self, envelope: Envelope, request: ServiceRequest) -> None:
+        """Work out the reply in this thread, and have the endpoint's thread send it."""
         reply = ServiceReply(self._serve(request.service, request.payload))
         send = partial(self._caller.send, envelope.sender.address, reply, envelope.number)
         self._caller.endpoint.post(send)

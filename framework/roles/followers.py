@@ -11,7 +11,8 @@ from framework.roles.election import HANGUP_S, SILENCE_S
 from framework.roles.session import Session
 
 PAUSE_S = 2.0  # So long between two checks means that this process was paused.
-SPLIT_S = 600.0  # After this, a master or backup that vanished is taken for dead.
+# For so long, a master or backup that vanished may only be cut off by the network. Then it is taken for dead.
+CUT_OFF_S = 600.0
 
 
 @dataclass(eq=False, slots=True)
@@ -20,6 +21,7 @@ class Follower:
 
     session: Session
     deadline: float
+    # The figures in its last heartbeat, such as free memory and disk, for the status and the dashboard.
     gauges: dict[str, int] = field(default_factory=dict)
     revision: int = 0  # how much of the journal a backup has stored
 
@@ -67,12 +69,12 @@ class Followers:
         if peer.kind == "member" and not left_cleanly:
             self._vanished_at[peer.id] = now
 
-    def maybe_split(self, now: float) -> bool:
+    def network_may_be_split(self, now: float) -> bool:
         """Return whether a member has lately vanished, and so may be leading out of reach."""
-        return any(now - vanished_at < SPLIT_S for vanished_at in self._vanished_at.values())
+        return any(now - vanished_at < CUT_OFF_S for vanished_at in self._vanished_at.values())
 
-    def hung_up(self, address: str, now: float) -> None:
-        """Give the node at this address only a moment to connect again."""
+    def connection_closed(self, address: str, now: float) -> None:
+        """Note that the connection to a node has closed, and give it only a moment to connect again."""
         for follower in self:
             if follower.peer.address == address:
                 follower.deadline = min(follower.deadline, now + HANGUP_S)

@@ -105,7 +105,7 @@ class MasterRole:
             self._beat_at = now
             effects += self._publish_workers() + self._publish_roster()
             effects += self._broadcast(messages.Heartbeat())
-        effects += self._jobs.track(events.Tick(self.followers.maybe_split(now)), now)
+        effects += self._jobs.track(events.Tick(self.followers.network_may_be_split(now)), now)
         return [*effects, *self.store.tick(now), *self._release_drained(), *self.status.tick(now)]
 
     def _release_drained(self) -> list[Effect]:

@@ -33,7 +33,7 @@ class MemberRole(NodeRole):
 
     def hung_up(self, address: str, now: float, *, refused: bool) -> list[Effect]:
         if self.master:
-            self.master.followers.hung_up(address, now)
+            self.master.followers.connection_closed(address, now)
         return super().hung_up(address, now, refused=refused)
 
     def leave(self) -> list[Effect]:

@@ -93,7 +93,7 @@ class Reported(Struct, frozen=True):
 class Tick(Struct, frozen=True):
     """Time has passed. It comes several times a second."""
 
-    maybe_split: bool = False  # another master may be leading, out of reach
+    network_may_be_split: bool = False  # another master may be leading, out of reach
 
 
 class Tell(Struct, frozen=True):

@@ -28,7 +28,7 @@ class Recovery:
     def __init__(self, lifecycle: Lifecycle, slots: Slots, effects: list[TrackerEffect]) -> None:
         self.missing: dict[str, float] = {}  # workers that may be back, and by when
         self.changed: dict[TrackedJob, None] = {}  # jobs that must be refreshed, as blocks came or went
-        self.split_at = float("-inf")  # when the network last may have been split
+        self.network_split_at = float("-inf")  # when the network last may have been split
         self._lifecycle, self._slots, self._effects = lifecycle, slots, effects
         self.jobs, self.workers = lifecycle.jobs, slots.workers
 
@@ -114,7 +114,7 @@ class Recovery:
         if CLIENT in failure.lost:
             # If the network is split, the client may be serving this job under another master on the far
             # side, and a failure here would end the job there too.
-            is_excused = running.view.started_at <= self.split_at + CLIENT_RETURN_S
+            is_excused = running.view.started_at <= self.network_split_at + CLIENT_RETURN_S
             return 0 if is_excused else faults.missed_client(task)
         if failure.kind == "input":
             return faults.unreadable(task, now)

@@ -110,8 +110,8 @@ class JobsTracker:
 
     def _tick(self, event: events.Tick, now: float) -> None:
         """Give up waiting for workers whose time is over, and review the jobs."""
-        if event.maybe_split:
-            self.recovery.split_at = now
+        if event.network_may_be_split:
+            self.recovery.network_split_at = now
         self._expected = {id_: deadline for id_, deadline in self._expected.items() if now < deadline}
         self.recovery.missing = {
             id_: deadline for id_, deadline in self.recovery.missing.items() if now < deadline

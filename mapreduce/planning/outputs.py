@@ -1,4 +1,4 @@
-"""Where a job's pairs go, and in what format."""
+"""Finds a step's writer, and checks that it fits the step's other options."""
 
 from typing import cast
 

@@ -21,9 +21,10 @@ _ICEBERG_METADATA = re.compile(r"(v\d+|\d{5,}-[0-9a-f-]+)(\.gz)?\.metadata\.json
 
 
 def refuse_logged_tables(tree: Tree[Any], files: Iterable[str], pattern: str) -> None:
-    """Raise JobFailed if one of these files, which a folder or a pattern has given, belongs to such a table.
+    """Raise JobFailed if one of these files belongs to a table with a log, such as Delta Lake's or Iceberg's.
 
-    A job may read the log itself, by a pattern that names it.
+    The files are those that a folder or a pattern has given. A job may read the log itself, by a pattern that
+    names it.
     """
     entries = _folders_leading_to(tree.real_paths(files), pattern)
 
@@ -46,6 +47,8 @@ def _folders_leading_to(files: Iterable[str], pattern: str) -> dict[str, set[str
     entries: dict[str, set[str]] = {}
     for file in files:
         folder, name = posixpath.split(file)
+        # The climb ends at the root, or at a name under which no table keeps rows. The file is then no data
+        # of any table further up, so that table's log does not matter.
         while name and not _holds_no_rows(name, pattern):
             is_known = folder in entries
             entries.setdefault(folder, set()).add(name)

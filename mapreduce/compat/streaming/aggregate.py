@@ -15,7 +15,7 @@ from mapreduce.core.errors import short_repr
 Values = Iterable[tuple[bytes, int]]  # one key's values, each with how often it occurs
 BATCH_LINES = 1024
 # This stands between key and value in the shuffled lines. A key may hold tabs, but no line holds a CR.
-JOINER = b"\r"
+SHUFFLE_SEPARATOR = b"\r"
 
 
 def _double_sum(values: Values) -> bytes:
@@ -44,12 +44,12 @@ _FUNCTIONS: dict[bytes, Callable[[Values], bytes]] = {
 }
 
 
-def aggregate(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
-    """Yield a line for each key, many at a time, given lines that are sorted by key.
+def aggregate(chunks: Iterable[bytes], output_separator: bytes) -> Iterator[bytes]:
+    """Aggregate each key's values by the function that the key names, given lines that are sorted by key.
 
-    `joiner` goes between the key and the result in each line of the output.
+    Yield the output many lines at a time. Each line has a key, `output_separator` and that key's result.
     """
-    results = _results(chunks, joiner)
+    results = _results(chunks, output_separator)
     while batch := b"".join(islice(results, BATCH_LINES)):
         yield batch
 
@@ -59,18 +59,23 @@ def _counted(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes, int]]:
     for chunk in chunks:
         # Most lines repeat, and Counter takes those without a step of Python for each.
         for line, times in Counter(chunk[:-1].split(b"\n")).items():
-            key, _, value = line.partition(JOINER)
+            key, _, value = line.partition(SHUFFLE_SEPARATOR)
             yield key, value, times
 
 
-def _results(chunks: Iterable[bytes], joiner: bytes) -> Iterator[bytes]:
+def _results(chunks: Iterable[bytes], output_separator: bytes) -> Iterator[bytes]:
     """Yield the line of each key, without the name of its function."""
     for key, group in groupby(_counted(chunks), itemgetter(0)):
         name, colon, rest = key.partition(b":")
         try:
             if not colon or name not in _FUNCTIONS:
                 raise ValueError(f"a key must begin with one of {b':, '.join(_FUNCTIONS).decode()}:")
-            yield rest + joiner + _FUNCTIONS[name]((value, times) for _, value, times in group) + b"\n"
+            yield (
+                rest
+                + output_separator
+                + _FUNCTIONS[name]((value, times) for _, value, times in group)
+                + b"\n"
+            )
         except (ValueError, OverflowError) as error:
             shown = short_repr(key.decode(errors="replace"))
             raise TaskError(f"Job failed in reduce, at key {shown}, in `aggregate`: {error}") from None

@@ -124,7 +124,8 @@ class StreamingJob:
         if commands.reducer:
             return cut
         # With no command to reduce them, the lines go to `aggregate`, or else straight into the output.
-        return cut._replace(joiner=aggregate.JOINER if self._commands.aggregates else self._reduce_cut.joiner)
+        joiner = aggregate.SHUFFLE_SEPARATOR if self._commands.aggregates else self._reduce_cut.joiner
+        return cut._replace(joiner=joiner)
 
     def _speculates(self, phase: str) -> bool:
         return self._conf.flag(f"mapreduce.{phase}.speculative", default=True)

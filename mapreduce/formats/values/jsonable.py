@@ -61,6 +61,8 @@ def _plain(value: Any, is_key: bool) -> Any:
         return _plain(value.value, is_key)
     if isinstance(value, str):
         try:
+            # The round trip finds a lone surrogate, and turns a subclass, which msgspec refuses, into a plain
+            # `str`. It goes through `str` itself, since a subclass may override `encode`.
             return str.encode(value).decode()
         except UnicodeEncodeError:  # It has a lone surrogate, which only `json` can escape.
             return msgspec.Raw(json.dumps(value))

@@ -55,7 +55,7 @@ def _open_large(file: InputFile, objects: Objects, task: TaskContext) -> Iterato
     """Give a stream that fetches ranges, and check afterwards that the file has not changed."""
     with closing(_Ranges(objects, file, task)) as ranges:
         yield io.BufferedReader(ranges, 1 << 16)
-    if not ranges.pinned:
+    if not ranges.each_read_checks_version:
         with _reading(file):
             _check_version(file, objects.stat(file.stamp.path))
 
@@ -86,7 +86,7 @@ class _Ranges(Seekable):
     def __init__(self, objects: Objects, file: InputFile, task: TaskContext) -> None:
         super().__init__(file.size_bytes)
         # S3 compares the version with each read. Elsewhere it is compared before and after.
-        self.pinned = "s3" in objects.system.protocol
+        self.each_read_checks_version = "s3" in objects.system.protocol
         self._objects, self._file, self._task = objects, file, task
         self._remote: Any = None
         self._start, self._held = 0, memoryview(b"")  # the last range fetched: its offset and its bytes
@@ -123,7 +123,10 @@ class _Ranges(Seekable):
         if remote is None:
             path = self._file.stamp.path
             remote = self._objects.system.open(path, "rb", cache_type="none")
-            now = ObjectInfo.of(remote.details) if self.pinned else self._objects.stat(path)
+            if self.each_read_checks_version:  # The reads will insist on the version that was opened.
+                now = ObjectInfo.of(remote.details)
+            else:
+                now = self._objects.stat(path)
             _check_version(self._file, now)
         remote.seek(self._position)
         data: bytes = remote.read(size_bytes)

@@ -415,7 +415,7 @@ def test_a_cancel_frees_the_slots_for_other_jobs():
 def test_a_job_without_its_client_fails_but_not_while_the_client_may_be_beyond_a_split():
     story = Story(a=1)
     story.submit(stage("map"))
-    story.wait(0.1, maybe_split=True)
+    story.wait(0.1, network_may_be_split=True)
     for _ in range(20):
         story.fail("map 0 a", "input", CLIENT)
     story.wait(6)
