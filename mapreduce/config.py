@@ -237,24 +237,11 @@ class MapReduce(Step):
 
         An `input` or `files` that could be read only once is replaced by a list.
         """
-        if isinstance(self.input, io.IOBase):
-            raise TypeError("an open file is no input: give its path, or Items(file) for its lines")
-        if isinstance(self.input, Iterator):
-            self.input = list(self.input)  # such as Path.glob(), which can be read only once
-        if isinstance(self.input, list | tuple) and any(
-            isinstance(each, Step | Finished) for each in self.input
-        ):
-            raise TypeError("to read several steps or results, give {step: mapper, ...} as the input")
-        if isinstance(self.input, list) and not are_paths(self.input):
-            raise TypeError("a list as input must hold paths or URLs; for data in memory, use Items(...)")
-        if isinstance(self.input, set | frozenset):
-            self.input = sorted(self.input, key=str)  # so that the next run is known for the same job
+        self._settle_input()
         if isinstance(self.files, str | os.PathLike):
             self.files = [self.files]
         if isinstance(self.files, Iterator):
             self.files = list(self.files)
-        if not isinstance(self.input, Hashable | list | Mapping):
-            raise TypeError(f"a {type(self.input).__name__} is no input; for data in memory, use Items(...)")
         self.mappers()  # This refuses a mapper that cannot be used.
         for name in ("reducer", "combiner"):
             if getattr(self, name) is not None:
@@ -273,6 +260,24 @@ class MapReduce(Step):
             if (value := getattr(self, name)) is not getattr(MapReduce, name) and not holds(value):
                 raise ValueError(f"{name} must be {wanted}, not {value!r}")
         return self
+
+    def _settle_input(self) -> None:
+        """Refuse what is no input, and turn an iterator or a set of paths into a list."""
+        if isinstance(self.input, io.IOBase):
+            raise TypeError("an open file is no input: give its path, or Items(file) for its lines")
+        if isinstance(self.input, Iterator):
+            self.input = list(self.input)  # such as Path.glob(), which can be read only once
+        if isinstance(self.input, list | tuple) and any(
+            isinstance(each, Step | Finished) for each in self.input
+        ):
+            raise TypeError("to read several steps or results, give {step: mapper, ...} as the input")
+        if isinstance(self.input, list) and not are_paths(self.input):
+            raise TypeError("a list as input must hold paths or URLs; for data in memory, use Items(...)")
+        if isinstance(self.input, set | frozenset):
+            self.input = sorted(self.input, key=str)  # so that the next run is known for the same job
+        # `mappers` makes each input a key of a dict, which something like a DataFrame cannot be.
+        if not isinstance(self.input, Hashable | list | Mapping):
+            raise TypeError(f"a {type(self.input).__name__} is no input; for data in memory, use Items(...)")
 
 
 _C = TypeVar("_C", Mapper, Reducer)
@@ -322,6 +327,7 @@ def _check_no_stray_method(code: object, kind: type, method: str) -> None:
         ):
             continue  # It is private, or overrides one of ours, or is no method.
         others = [each for other, each in functions.items() if other != name and hasattr(each, "__code__")]
+        # A method that another one names is a helper. Nothing would ever call any other.
         if name not in names_in(code for each in others for code in nested(each.__code__)):
             base = {"map_batch": "BatchMapper", "map_table": "TableMapper"}.get(name)
             advice = f". To have {name}() called, subclass {base}" if base else ""

@@ -151,7 +151,7 @@ class TaskContext:
         sources = self.sources[stage][tasks]
         if not (numbers and sources):
             return []
-        if own and len(sources) > 1:
+        if own and len(sources) > 1:  # A single source needs no choosing, as after an aligned read.
             sources = (sources[self.attempt.task],)
         with self.spills.remembering_faults():
             found = self._find(sources, numbers)
@@ -321,12 +321,13 @@ def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
         return Failure(attempt, "input", error.reason, error.attempts)
     if isinstance(error, TaskKilled):
         return Failure(attempt, "crash", _as_reason(str(error)))
-    if isinstance(error, ScratchFull):
+    if isinstance(error, ScratchFull):  # It is judged as the OSError that it was made from.
         error = error.__cause__ or error
+    # An error in the user's code comes wrapped in a TaskError, and may yet be the machine's fault.
     cause = (error.__cause__ or error.__context__) if isinstance(error, TaskError) else error
-    number = cause.errno if isinstance(cause, OSError) else None
+    error_number = cause.errno if isinstance(cause, OSError) else None
     # A missing file may mean that the whole scratch was deleted, or only one of the task's own files.
-    vanished = number == errno.ENOENT and not scratch_of(site, attempt.id).exists()
+    vanished = error_number == errno.ENOENT and not scratch_of(site, attempt.id).exists()
     if isinstance(error, FileNotFoundError) and not vanished and _is_own_file(error, attempt, site):
         error = ScratchDamaged(explain_damage(Path(error.filename), error))
     if isinstance(error, ScratchDamaged):
@@ -334,22 +335,24 @@ def failure_of(error: BaseException, attempt: Attempt, site: Site) -> Failure:
     if vanished:
         scratch = f"the scratch folder {site.folder.parent.parent} on worker {site.worker}"
         reason = f"Job failed in {attempt.stage}: {scratch} has vanished. Choose another with {SETTING}."
-    elif isinstance(error, TaskError | WorkerFault):
-        reason = str(error)
-    elif isinstance(error, OSError) and number in DISK_FULL:
-        reason = f"Job failed in {attempt.stage}: {explain_unwritable(site.folder, error, site.worker)}"
-    else:
-        details = "".join(traceback.format_exception(error)).rstrip()
-        reason = (
-            f"Job failed in {attempt.stage}, inside mapreduce itself, on worker {site.worker}:\n{details}"
-        )
+        return Failure(attempt, "worker", _as_reason(reason))
     is_the_workers = (
-        vanished
-        or isinstance(error, WorkerFault | OSError)
-        or isinstance(cause, ImportError)
-        or number in _MACHINE
+        isinstance(error, WorkerFault | OSError)
+        or isinstance(cause, ImportError)  # Another worker may have the package.
+        or error_number in _MACHINE
     )
+    reason = _explained(error, attempt, site)
     return Failure(attempt, "worker" if is_the_workers else "fatal", _as_reason(reason))
+
+
+def _explained(error: BaseException, attempt: Attempt, site: Site) -> str:
+    """Return an error's message for the user. One that nothing has put into words gets its traceback."""
+    if isinstance(error, TaskError | WorkerFault):
+        return str(error)
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        return f"Job failed in {attempt.stage}: {explain_unwritable(site.folder, error, site.worker)}"
+    details = "".join(traceback.format_exception(error)).rstrip()
+    return f"Job failed in {attempt.stage}, inside mapreduce itself, on worker {site.worker}:\n{details}"
 
 
 def _is_own_file(error: OSError, attempt: Attempt, site: Site) -> bool:

@@ -80,6 +80,7 @@ class Election:
     def receive(self, envelope: Envelope, now: float) -> list[Send]:
         """Learn from an envelope, and return any answer. All envelopes from other nodes come here first."""
         sender, body = envelope.sender, envelope.body
+        # Someone has taken the lead since, so any master that this node knows is deposed.
         if self._is_later(envelope.epoch) and sender.kind != "client":
             self.epoch = envelope.epoch
             self._search(now)
@@ -88,7 +89,7 @@ class Election:
         if envelope.epoch == self.epoch and self.master and sender.id == self.master.id:
             if isinstance(body, LeaderReply) and body.master is None:
                 self._search(now)  # It was restarted, and does not lead any more.
-            elif not isinstance(body, LeaderRequest):
+            elif not isinstance(body, LeaderRequest):  # Asking who leads is no sign that it still does.
                 self._deadline = now + SILENCE_S
         if self.master is None and sender.kind != "client":
             self.heard_from.add(sender.id)
@@ -160,18 +161,27 @@ class Election:
         """
         if self.leading:
             # Absent nodes are still asked, to find a master that was elected beyond a network split.
-            return self._ask(now, ASK_ABSENT_EVERY_S, set(present))
+            return self._ask(now, ASK_ABSENT_EVERY_S, skip=set(present))
         if self.master and now > self._deadline:
             self._search(now)
         if self.master:
             return []
-        if self.rank and now >= self._not_before and (now >= self._lead_at or not self._awaited):
-            self.predecessor = self.epoch[1]
-            self.epoch, self.master = (self.epoch[0] + 1, self.me.id), self.me
-            return [Send(address, self._envelope(self._answer())) for address in self.addresses]
+        if self._may_lead(now):
+            return self._take_the_lead()
         if self.me.kind == "member" or self._rounds < EAGER_ROUNDS:
-            return self._ask(now, ASK_EVERY_S, set())
-        return self._ask(now, 2 * ASK_EVERY_S, self.addresses.keys() - self._few())
+            return self._ask(now, ASK_EVERY_S, skip=set())
+        return self._ask(now, 2 * ASK_EVERY_S, skip=self.addresses.keys() - self._few())
+
+    def _may_lead(self, now: float) -> bool:
+        """Return whether this node has a claim, and all others have given way or had their time to object."""
+        is_search_over = now >= self._lead_at or not self._awaited
+        return self.rank is not None and now >= self._not_before and is_search_over
+
+    def _take_the_lead(self) -> list[Send]:
+        """Begin the next epoch as its master, and announce that to every known node."""
+        number, self.predecessor = self.epoch
+        self.epoch, self.master = (number + 1, self.me.id), self.me
+        return [Send(address, self._envelope(self._answer())) for address in self.addresses]
 
     def _few(self) -> set[str]:
         """Return the few addresses to ask: the likeliest masters, and now and then one other in turn."""
@@ -186,6 +196,7 @@ class Election:
         """Give up the master, and begin to look for one."""
         self.master = None
         self.heard_from, self.refused, self._workers = set(), set(), set()
+        # Only the nodes that the last master called alive are waited for, or all if it named none.
         self._awaited = self.addresses.keys() & (self.roster or self.addresses)
         self._asked_at, self._rounds = float("-inf"), 0
         self._lead_at = max(self._lead_at, now + ELECTION_S)

@@ -165,6 +165,7 @@ class WorkerRole(NodeRole):
                     held.freed[result.attempt.version, result.attempt.task] = result
             case Release(before_generation=None):
                 self.jobs.pop(body.job, None)
+            # A checkpoint has made all earlier results needless. Their blocks are dropped one by one.
             case Release(before_generation=int(generation)) if held := self.jobs.get(body.job):
                 held.freed = {
                     key: result

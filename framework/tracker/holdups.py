@@ -78,13 +78,13 @@ def _in_stage(plan: Plan, tracked: TrackedStage, attempts: list[AttemptView], no
     if slowest.task >= len(tracked.tasks) or (len(tracked.tasks) > 1 and not finished):
         return None
     limit_s = OUTLIER_FACTOR * median_low([attempt.seconds(now) for attempt in finished] or [0])
+    if slowest.seconds(now) <= limit_s:
+        return None
     # The wait is counted from the end of the ordinary tasks, so that a second slow task does not hide it.
     ordinary = (attempt for attempt in others if attempt.seconds(now) <= limit_s)
     alone_from = max([slowest.started_at, *(attempt.ended_at or now for attempt in ordinary)])
     seconds = (slowest.ended_at or now) - alone_from
     task = tracked.tasks[slowest.task]
-    if slowest.seconds(now) <= limit_s:
-        return None
     diagnosis = _diagnose(slowest, task, attempts, finished)
     if diagnosis is None:
         return None
@@ -102,16 +102,18 @@ def _diagnose(
     usual_pairs = median_low([attempt.pairs for attempt in finished] or [0])
     usual_bytes = median_low([attempt.input_bytes for attempt in finished] or [0])
     hot = next(iter(slowest.hot_keys), None)
+    # A key is to blame if it alone outweighs a usual task, and is most of this one.
     if hot and hot.pairs > max(usual_pairs, slowest.pairs / 2):
         share = hot.pairs / sum(attempt.pairs for attempt in attempts)
         return f"where the key {hot.key} has {100 * share:.3g} % of the stage's pairs", "hot key"
-    has_much = slowest.pairs > 2 * usual_pairs or slowest.input_bytes > 2 * usual_bytes
-    if not finished and slowest.input_bytes < MIN_LONE_BYTES:
+    is_only_task = not finished  # `_in_stage` judges one of several only once another has finished.
+    if is_only_task and slowest.input_bytes < MIN_LONE_BYTES:
         return None
-    reads = f"which reads {printable(task.label)}" if task.size_bytes else ""
-    if not has_much:
-        return reads or f"on worker {slowest.worker}", "slow"
-    if reads:
-        return reads, "large file"
-    details = "which has far more input than the others" if finished else "its only one"
+    has_much_input = slowest.pairs > 2 * usual_pairs or slowest.input_bytes > 2 * usual_bytes
+    reads_files = bool(task.size_bytes)  # Otherwise it reads blocks, whose size was not known to the plan.
+    if reads_files:
+        return f"which reads {printable(task.label)}", "large file" if has_much_input else "slow"
+    if not has_much_input:
+        return f"on worker {slowest.worker}", "slow"
+    details = "its only one" if is_only_task else "which has far more input than the others"
     return details, "large partition"

@@ -144,7 +144,7 @@ class TrackedJob:
         return not any(other.version is not None or other.added_by is tracked for other in tracked.followers)
 
     def _try_queueing_followers(self, done: TrackedStage, workers: Collection[str]) -> bool:
-        """Give a complete stage's followers their versions and queues. It may give up half way, with False."""
+        """Give a stage's followers their versions and queues. It may give up half way, with False."""
         completed = [done]
         for tracked in completed:  # The list grows, since a stage with no tasks is complete at once.
             for follower in tracked.followers:

@@ -46,6 +46,7 @@ class Placement:
         for job in waiting:
             for steal in (False, True):  # A task is stolen only if no free worker has one of its own.
                 for worker in self._warm_first(job):
+                    # The worker is reserved for another job.
                     if reserved.get(worker.id, job) is not job:
                         continue
                     if steal and now - worker.idle_since <= LOCALITY_WAIT_S:
@@ -82,10 +83,10 @@ class Placement:
             if demand is None or demand.slots <= 1:
                 continue
             for worker in self._workers.values():
-                is_able = (
-                    worker.id not in reserved and can_serve(worker, demand) and worker.is_usable(job, now)
-                )
-                if is_able and shortages(worker, demand) == {CPU}:
+                if worker.id in reserved or not (can_serve(worker, demand) and worker.is_usable(job, now)):
+                    continue
+                # It lacks only slots, so holding back those that fall free is enough.
+                if shortages(worker, demand) == {CPU}:
                     reserved[worker.id] = job
                     break
         return reserved
@@ -107,7 +108,7 @@ class Placement:
         if job.faults.is_benched(worker.id, now):
             return False
         stages = _startable(job)
-        if job.warm:
+        if job.warm:  # The stages for which this worker has a process set up go first.
             stages.sort(key=lambda each: (worker.id, setup_of(each.stage.demand)) not in job.warm)
         for tracked in stages:
             demand = tracked.stage.demand
@@ -116,9 +117,9 @@ class Placement:
             # Some tasks are stolen at once: the worker that holds the input may never have the resources, or
             # would have to load a model that a process here has loaded already.
             is_warm = (worker.id, setup_of(demand)) in job.warm
-            steals = steal or bool(demand and (demand.needs or (demand.concurrency and is_warm)))
+            steals_at_once = bool(demand and (demand.needs or (demand.concurrency and is_warm)))
             suits = partial(self._suits, job, tracked.stage.name, worker, now)
-            task = tracked.queue.take(worker.id, suits, steal=steals)
+            task = tracked.queue.take(worker.id, suits, steal=steal or steals_at_once)
             if task is not None:
                 self._slots.start(job, tracked, task, worker, now)
                 return True
@@ -141,8 +142,8 @@ class Placement:
                 return workers
             untried = job.faults.untried((stage, task), workers)
             # A suspect task gets the newest workers, which are least likely to die by themselves.
-            newest = 1 + len(untried) // 8
-            return untried[-newest:] or workers
+            newest_count = 1 + len(untried) // 8
+            return untried[-newest_count:] or workers
 
         if is_suspect:
             # Two tasks that may be taking machines down are kept apart, or both would be given up.
@@ -192,9 +193,10 @@ class Placement:
     def _deal(self, job: TrackedJob, tracked: TrackedStage, workers: list[Worker]) -> None:
         """Give the workers spares from one stage, until each has one for every slot."""
         assert tracked.queue is not None
-        hands = (worker for worker in workers for _ in range(worker.slots - len(worker.spares)))
+        # A worker comes once for each spare that it lacks.
+        takers = (worker for worker in workers for _ in range(worker.slots - len(worker.spares)))
         dealt = {task for version, task in job.spares if version == tracked.version}
-        for worker, task in list(zip(hands, tracked.queue.last(dealt), strict=False)):
+        for worker, task in list(zip(takers, tracked.queue.last(but=dealt), strict=False)):
             self._slots.deal_spare(job, tracked, task, worker)
 
 

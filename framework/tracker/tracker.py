@@ -97,6 +97,7 @@ class JobsTracker:
             job, _ = self.recovery.changed.popitem()
             self._lifecycle.refresh(job, now)
         jobs = self.jobs.values()
+        # With only one worker there is nowhere to copy blocks to. One that is missing may come back.
         may_lose_a_worker = len(self.workers) + len(self.recovery.missing) > 1
         for job in jobs:
             if job.changed_stages:
@@ -141,6 +142,10 @@ class JobsTracker:
             else:
                 # The job has ended or is not known here, so the worker can free all that it has of it.
                 self._effects.append(Tell(worker.id, Release(job_id)))
+        self._take_in_attempts(event, worker, now)
+
+    def _take_in_attempts(self, event: events.WorkerJoined, worker: Worker, now: float) -> None:
+        """Count a joining worker's running attempts, and its results, whether freed or still held."""
         self._revoke_losses(report.attempt for report in event.running + event.finished)
         for progress in event.running:
             if job := self._job_of(progress.attempt, worker):
@@ -200,6 +205,7 @@ class JobsTracker:
             case TaskResult():
                 running.view.note(report.load)
                 job.faults.finished(report.attempt, worker.id, running.view.started_at)
+                # The fault that is shown for a worker goes once no job has it benched.
                 if worker.fault and not any(worker.id in each.faults.benched for each in self.jobs.values()):
                     worker.fault = ""
                 self._slots.vacate(running, "finished", now)

@@ -204,6 +204,7 @@ class _Body:
         assignments = list(self._assignments())
         simple = {id(target) for target, _ in assignments}
         others = [node for node in (*self._nodes, *ast.walk(definition.args)) if id(node) not in simple]
+        # A variable that is also bound in another way, as a parameter or by a loop, may hold anything.
         own = {target.id for target, _ in assignments} - set(map(bound_by, others))
         # A variable that drops out may have been assigned to others, so this repeats until none does.
         while True:

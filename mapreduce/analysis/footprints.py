@@ -34,11 +34,14 @@ class Footprint:
 
     def shared_with(self, other: "Footprint") -> str | None:
         """Name something through which one of the two could affect the other, if there is anything."""
+        # Both hold one object that can change.
         for number in self.data.keys() & other.data.keys():
             return f"a {type(self.data[number]).__name__}"
+        # One sets a global that the other reads.
         for one, another in ((self, other), (other, self)):
             for name in sorted(names_set(one.codes) & another.mentions.variables):
                 return f"the variable {name}"
+        # A function, class or module that both reach can carry state, but only if something is set on it.
         if attributes_set([*self.codes, *other.codes]) or self._rebinds_in_module(other):
             for number in self.definitions.keys() & other.definitions.keys():
                 return str(self.definitions[number].__name__)
@@ -89,6 +92,7 @@ class _Walk:
 
     def run(self) -> Footprint:
         """Walk until nothing new is found, or there is too much."""
+        # The code that each round finds may name more members of the classes and modules that are known.
         while self._waiting:
             while self._waiting:
                 if len(self._seen) > MOST_OBJECTS:

@@ -44,6 +44,7 @@ class _Body:
         self._assumed: set[str] = set()  # the variables that are being judged, which ends a circle
 
     def is_integer(self, node: ast.expr) -> bool:
+        """Return whether an expression certainly gives an `int`. A bool does not count."""
         match node:
             case ast.Constant():
                 return type(node.value) is int
@@ -62,12 +63,14 @@ class _Body:
         return False
 
     def is_pair(self, node: ast.expr | None) -> bool:
+        """Return whether it is written out as a pair, with an integer as its value."""
         match node:
             case ast.Tuple(elts=[key, value]):
                 return not isinstance(key, ast.Starred) and self.is_integer(value)
         return False
 
     def are_pairs(self, node: ast.expr | None) -> bool:
+        """Return whether what a mapper returns, or yields from, has only such pairs. None has no pairs."""
         match node:
             case None | ast.Constant(value=None):
                 return True
@@ -94,6 +97,7 @@ class _Body:
         return [node for node in self._nodes if isinstance(node, ast.Name) and node.id == name]
 
     def _holds_integers(self, name: str) -> bool:
+        """Return whether a variable only ever gets integers. In `n = n + 1`, the `n` is assumed to be one."""
         self._assumed.add(name)
         targets = (node for node in self._mentions(name) if not isinstance(node.ctx, ast.Load))
         holds = self._is_own(name) and all(map(self._gets_an_integer, targets))

@@ -78,12 +78,11 @@ class Mentions:
     @property
     def may_read_the_clock(self) -> bool:
         """Whether its result may depend on when it runs."""
-        return bool(
-            self.attributes & _NOW
-            or (self.attributes & _CLOCKS_OF_TIME and "time" in self.modules | self.variables)
-            or (self.strings & _NOW and self.words & _PARSES_NOW)
-            or any(map(_NOW_IN_SQL.search, self.strings))
-        )
+        asks_for_now = self.attributes & _NOW  # as in `datetime.now()`
+        # Names such as `time` and `strftime` are common, so they count only beside the module `time`.
+        uses_time = self.attributes & _CLOCKS_OF_TIME and "time" in self.modules | self.variables
+        parses_now = self.strings & _NOW and self.words & _PARSES_NOW  # as in `Timestamp("now")`
+        return bool(asks_for_now or uses_time or parses_now or any(map(_NOW_IN_SQL.search, self.strings)))
 
     def may_reach(self, module: str, name: str) -> bool:
         """Return whether the code may use this global of that module."""
@@ -154,12 +153,11 @@ def owners_of_computed_names(codes: Iterable[CodeType]) -> set[str]:
 def may_read(codes: Iterable[CodeType], names: Collection[str]) -> bool:
     """Return whether any of this code may load a variable or an attribute that has one of these names."""
     for code in codes:
-        if not {*code.co_names, *code.co_varnames, *code.co_cellvars, *code.co_freevars}.isdisjoint(names):
-            loads = (
-                step for step in instructions(code) if "LOAD" in step.opname and step.opname != "LOAD_CONST"
-            )
-            if any(name in names for step in loads for name in _operands(step)):
-                return True
+        if {*code.co_names, *code.co_varnames, *code.co_cellvars, *code.co_freevars}.isdisjoint(names):
+            continue  # This spares most code the slow disassembler.
+        loads = (step for step in instructions(code) if "LOAD" in step.opname and step.opname != "LOAD_CONST")
+        if any(name in names for step in loads for name in _operands(step)):
+            return True
     return False
 
 
@@ -192,6 +190,7 @@ def import_statements(code: CodeType) -> Iterator[Import]:
     steps = instructions(code)
     for index, step in enumerate(steps):
         if step.opcode == _IMPORT_NAME:
+            # The two instructions before it load the number of leading dots, and the names after `import`.
             level, members = steps[index - 2].argval, steps[index - 1].argval
             rest = takewhile(lambda later: later.opname.startswith(_BINDING), steps[index + 1 :])
             bound = tuple(str(_operands(store)[0]) for store in rest if store.opname.startswith("STORE"))

@@ -37,20 +37,25 @@ def uses_of_values(reduce: object) -> frozenset[Use] | None:
     if not reducer:
         return None
     uses = [reducer.use_of(node) for node in reducer.mentions_of(reducer.values)]
+    if not uses or None in uses:  # A single mention that is no summary may need every value.
+        return None
     found = frozenset(use for use in uses if use)
-    return found if uses and all(uses) and any(found <= each for each in _COMPATIBLE) else None
+    return found if any(found <= each for each in _COMPATIBLE) else None
 
 
 def only_gives(reduce: object, use: Use) -> bool:
-    """Return whether a reducer does nothing but give the sum or an extreme, so that no result needs it run."""
+    """Return whether a reducer does nothing but give the sum or an extreme, so that it need not be run."""
     reducer = _Reducer.of(reduce)
     if not reducer or uses_of_values(reduce) != {use}:
         return False
     match reducer.statements():
+        # As in `return sum(values)`.
         case [ast.Return(value=ast.Call(args=[ast.Name()]) as call)]:
             return reducer.use_of(call.args[0]) is use
+        # As in `yield key, sum(values)`.
         case [ast.Expr(ast.Yield(ast.Tuple([ast.Name(id=key), ast.Call(args=[ast.Name()]) as call])))]:
             return key == reducer.key and reducer.use_of(call.args[0]) is use
+        # As in `total = 0`, a loop that adds each value to it, and `return total`.
         case [
             ast.Assign([ast.Name(id=total)], ast.Constant(0)),
             ast.For() as loop,
@@ -69,15 +74,20 @@ class _Reducer:
 
     @staticmethod
     def of(reduce: object) -> "_Reducer | None":
-        found = unbound(reduce)
-        definition = found and definition_of(found[0])
-        if not (found and definition):
+        """Return a reducer's tree, or None unless all uses of its values can be found by their one name."""
+        if not (found := unbound(reduce)):
             return None
-        parameters = positional_parameters(definition)[len(found[1]) :]
-        if len(parameters) < 2 or may_be_found_by_reflection(parameters[1], found[0]):
+        function, given = found
+        if not (definition := definition_of(function)):
             return None
-        is_set_again = parameters[1] in map(bound_by, nodes_in(definition))
-        return None if is_set_again else _Reducer(found[0], definition, *parameters[:2])
+        parameters = positional_parameters(definition)[len(given) :]
+        if len(parameters) < 2:
+            return None
+        key, values = parameters[:2]
+        if may_be_found_by_reflection(values, function):
+            return None
+        is_set_again = values in map(bound_by, nodes_in(definition))
+        return None if is_set_again else _Reducer(function, definition, key, values)
 
     def statements(self) -> list[ast.stmt]:
         """Return its statements, less any docstring."""
@@ -102,12 +112,14 @@ class _Reducer:
         return None
 
     def _called(self, call: ast.Call) -> Use | None:
+        """Return the use that a call stands for, if it calls the built-in function of that name."""
         uses = (Use.SUM, Use.MIN, Use.MAX, Use.LEN)
         return next(
             (use for use in uses if is_built_in(call.func, use, self._function, self._definition)), None
         )
 
     def _use_in_comprehension(self, node: ast.AST, item: str) -> Use | None:
+        """Return the use in `sum(1 for _ in values)`, `max(value for value in values)` and the like."""
         match node, self._parents.get(node):
             case ast.GeneratorExp() | ast.ListComp(), ast.Call(args=[_], keywords=[]) as call:
                 use = self._called(call) if len(node.generators) == 1 else None
@@ -121,6 +133,7 @@ class _Reducer:
         if not isinstance(loop.target, ast.Name) or len(loop.body) > 1 or loop.orelse:
             return None
         item, inside = loop.target.id, list(ast.walk(loop))
+        # After the loop its variable holds the last value, which no summary has.
         if any(mention not in inside for mention in self.mentions_of(item)):
             return None
         if total := self.total_of(loop):
@@ -138,6 +151,7 @@ class _Reducer:
         return None
 
     def _sum_or_count(self, loop: ast.For, total: str, item: str) -> Use | None:
+        """Return whether a loop adds up the values or only a constant, if its total starts as an integer."""
         start = self._start_of(total, loop)
         if total == item or not (isinstance(start, ast.Constant) and type(start.value) is int):
             return None
@@ -149,7 +163,10 @@ class _Reducer:
         return None
 
     def _extreme_of(self, statement: ast.stmt, item: str) -> tuple[str, Use | None]:
-        """Return the variable in which a statement keeps the largest or smallest item, and which it is."""
+        """Return the variable in which a statement keeps the largest or smallest item, and which it is.
+
+        For any other statement, return `item` and None.
+        """
         match statement:
             case ast.Assign(
                 [ast.Name(id=best)], ast.Call(args=[ast.Name(), ast.Name()], keywords=[]) as call
@@ -158,6 +175,7 @@ class _Reducer:
                 if use in (Use.MIN, Use.MAX) and set(map(ast.unparse, call.args)) == {best, item}:
                     return best, use
             case ast.If(test, [ast.Assign([ast.Name(id=best)], ast.Name(id=name))], []) if name == item:
+                # Among integers `>=` picks the same extreme as `>`, so the `=` is dropped.
                 condition = ast.unparse(test).removeprefix(f"{best} is None or ").replace("=", "")
                 if condition in (f"{item} > {best}", f"{best} < {item}"):
                     return best, Use.MAX

@@ -32,7 +32,8 @@ def finalise(
     # The outcome is the manifests of the committed outputs, joined by NULs. One that is missing gives None.
     manifests = [Manifest.decode(content) for content in view.outcome.split(b"\0")]
     forgotten = not view.descriptor  # It has left the history, so only its folders can say what it wrote.
-    if outputs and (view.state != "succeeded" or forgotten or len(manifests) < len(outputs)):
+    view_has_all_manifests = view.state == "succeeded" and not forgotten and len(manifests) >= len(outputs)
+    if outputs and not view_has_all_manifests:
         # A commit may have been quicker than a cancel, so `abandon` gives the manifest of a complete output.
         outcomes = [output.abandon(engine.store_token() if engine else None) for output in outputs]
         manifests = [outcome.manifest for outcome in outcomes]
@@ -41,6 +42,7 @@ def finalise(
             for number, (output, outcome) in enumerate(zip(outputs, outcomes, strict=True))
             if number not in descriptor.in_memory
         ]
+    # A job whose outputs are all committed has succeeded, whatever its view says.
     if all(manifests) or view.state == "succeeded":
         if forgotten and not (all(manifests) or storage):
             return JobFailed(f"Job {view.id} succeeded, but has left the history, and its result with it.")

@@ -37,9 +37,7 @@ def _compiled(code: Code, method: str) -> Iterator[str]:
     context = vars(code)["context"] = Context(side=defaultdict(dict))
     has_setup = overrides(code, "setup") or overrides(code, "setup_process")
     try:
-        program = translate(
-            getattr(code, method), context, is_reducer=method == "reduce", is_rehearsal=has_setup
-        )
+        program = translate(getattr(code, method), context, is_reducer=method == "reduce", is_rehearsal=has_setup)
     except Refusal as refusal:
         yield f"interpreted, since {refusal.reason()}"
         return

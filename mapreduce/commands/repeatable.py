@@ -26,14 +26,15 @@ _AWK = (
     r"\b(system|systime|strftime|s?rand|ARGV|PROCINFO)\b|@(load|include)"
     r"|\|&?\s*getline|getline[^;)}\n]*<|printf?\b[^;}\n]*\|"
 )
+_NEVER = "(?!)"  # a pattern that matches nothing
 # Each of these is repeatable unless its arguments, or a script among them, match the pattern.
-_UNLESS = dict.fromkeys(f"{_BUILT_IN} {_TOOLS}".split(), "(?!)") | {
+_UNLESS = dict.fromkeys(f"{_BUILT_IN} {_TOOLS}".split(), _NEVER) | {
     **dict.fromkeys(["awk", "gawk", "mawk", "nawk"], _AWK),
-    "fm": r"\A(?!partition\b)",
+    "fm": r"\A(?!partition\b)",  # any of its commands but `partition`
     "jq": r"\b(now|env|ENV|import|include)\b",
-    "printf": r"%\(",
-    "sed": r"(?<![A-Za-z-])[gip]*e(?!\w)",
-    "sort": r"(^|\s)-(\w*R|-random|-sort|-files0)",
+    "printf": r"%\(",  # the format of a time
+    "sed": r"(?<![A-Za-z-])[gip]*e(?!\w)",  # the command or flag `e`, which runs a shell
+    "sort": r"(^|\s)-(\w*R|-random|-sort|-files0)",  # a random order, or files named in another file
     "split": "--filter",
 }
 _KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done", "exec"}
@@ -100,13 +101,16 @@ class _Examination:
         elif re.fullmatch(r"python[\d.]*", name):
             self._python(self._source(name, arguments))
         elif not GREP.fullmatch(name):
-            texts = "\n".join([*arguments, *(self._script(word.removeprefix("-f")) for word in arguments)])
-            if (
-                name not in _UNLESS
-                or re.search(_UNLESS[name], texts)
-                or self._has_unread_program(name, arguments)
-            ):
-                raise _Unknown(name)
+            self._tool(name, arguments)
+
+    def _tool(self, name: str, arguments: Sequence[str]) -> None:
+        """Examine a program that is neither a shell nor Python, by its entry in `_UNLESS`."""
+        if name not in _UNLESS:
+            raise _Unknown(name)
+        scripts = (self._script(word.removeprefix("-f")) for word in arguments)
+        texts = "\n".join([*arguments, *scripts])
+        if re.search(_UNLESS[name], texts) or self._has_unread_program(name, arguments):
+            raise _Unknown(name)
 
     def _has_unread_program(self, name: str, arguments: Sequence[str]) -> bool:
         """Return whether awk, sed or jq takes its program from a file that is not among the scripts."""

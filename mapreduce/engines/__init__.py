@@ -93,20 +93,25 @@ def choose_engine(
         if slots:
             slots = min(slots, default_slots())
         return LocalEngine(inline=cluster == "inline", scratch=scratch, slots=slots)
-    if isinstance(cluster, str) and cluster.strip().startswith("mr1-"):  # It is a join token.
+    if not isinstance(cluster, str):
+        if not hasattr(cluster, "scheduler_info"):  # This tells a Dask client without importing Dask.
+            raise ClusterError(f"cluster= takes a string or a Dask client, not a {type(cluster).__name__}.")
+        return _dask_engine(cluster, scratch)
+    if cluster.strip().startswith("mr1-"):  # It is a join token.
         from mapreduce.engines.cluster import ClusterEngine, connect
 
         return ClusterEngine(connect(cluster), scratch)
-    if isinstance(cluster, str) and cluster.strip().startswith("ssh://"):
+    if cluster.strip().startswith("ssh://"):
         from mapreduce.engines.ssh.engine import SshEngine
 
         return SshEngine(cluster, scratch)
-    if isinstance(cluster, str) and not cluster.strip().startswith("dask://"):
-        raise ClusterError(
-            "The cluster must be local, inline, a join token, ssh://hosts or dask://host:port."
-        )
-    if not (isinstance(cluster, str) or hasattr(cluster, "scheduler_info")):
-        raise ClusterError(f"cluster= takes a string or a Dask client, not a {type(cluster).__name__}.")
+    if cluster.strip().startswith("dask://"):
+        return _dask_engine(cluster, scratch)
+    raise ClusterError("The cluster must be local, inline, a join token, ssh://hosts or dask://host:port.")
+
+
+def _dask_engine(cluster: object, scratch: str | os.PathLike[str] | None) -> Engine:
+    """Return the engine for a Dask client or address, or say how to install Dask."""
     try:
         from mapreduce.engines.dask.engine import DaskEngine
     except ModuleNotFoundError as error:

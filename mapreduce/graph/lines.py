@@ -121,6 +121,7 @@ def _cells(line: str, separator: str) -> list[str]:
     else:
         row = line.split(separator)
     cells = _without_padding([cell.strip() for cell in row])
+    # A line that did not divide may have another separator, or be the `sep=;` with which Excel names one.
     if len(cells) == 1 and line.lstrip()[0] != '"':
         if cells[0].startswith("sep="):
             raise ValueError(_IS_HEADER)
@@ -144,7 +145,9 @@ def _without_padding(fields: list[str]) -> list[str]:
 def _refuse_weight(fields: list[str], line: str) -> None:
     """Raise ValueError for a weight that follows the target, at once or after a time or a label."""
     for field in fields[2], fields[-1]:
-        if _WEIGHT.fullmatch(field) and not _WEIGHT.fullmatch(fields[0]) and f'"{field}"' not in line:
+        # If the line's own id looks like a weight too, then that is how these ids look.
+        is_like_a_weight = _WEIGHT.fullmatch(field) and not _WEIGHT.fullmatch(fields[0])
+        if is_like_a_weight and f'"{field}"' not in line:
             raise ValueError(
                 f"{field} reads as a weight, but would become a vertex. For lines of `source target weight`, "
                 "use parse=EdgeList(weight=float). If it is an id, put it in double quotes"

@@ -201,7 +201,7 @@ class BucketFolder:
         """
         objects, job = self.objects, commit.manifest.job
         entries, staged = objects.leaves(self.path), self.entries(self.staged(job))
-        whole = commit.manifest
+        whole = commit.manifest  # with the parts of any partitions that the user has deleted since
         commit, changes = _without_deleted(commit, changes, entries, staged)
         markers, paths = changes.all_markers(commit), commit.paths()
         in_place = self._in_place(markers, entries)
@@ -209,7 +209,7 @@ class BucketFolder:
         # Someone has made every step already.
         if in_place == markers.keys() and not obsolete:
             return whole
-        if CLAIM not in staged:
+        if CLAIM not in staged:  # By invariant 6, nothing may be changed without the claim.
             raise Conflict("the commit has ended")
 
         def delete(names: Iterable[str]) -> None:
@@ -225,11 +225,12 @@ class BucketFolder:
                 return moved
             raise OSError(lost_part(part, job))
 
-        if MANIFEST in entries:
+        if MANIFEST in entries:  # By invariant 4, it goes first and is written again last.
             objects.delete(entries[MANIFEST])
         in_place.discard(MANIFEST)
         # Manifests go before parts, so that no reader takes a new part for an old one.
-        delete((entries.keys() & markers.keys()) - in_place - {MANIFEST})
+        old_markers = (entries.keys() & markers.keys()) - in_place - {MANIFEST}
+        delete(old_markers)
         delete(obsolete)
         for folder in stale_folders(changes.obsolete, paths):
             objects.remove_folder(f"{self.path}/{folder}")

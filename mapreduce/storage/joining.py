@@ -87,13 +87,14 @@ def siblings_of(partition: str, columns: Sequence[str], contents: Contents) -> S
     others = [other for other in contents.data if other and not is_within(other, partition)]
     if not (siblings := _siblings(contents, others)):
         return None
-    theirs, own = columns_of(posixpath.dirname(siblings.part)), columns_of(partition)
-    if types and theirs != (*own, *columns):
+    tables_columns = columns_of(posixpath.dirname(siblings.part))
+    in_path = columns_of(partition)  # the columns that the job's own folder fixes
+    if types and tables_columns != (*in_path, *columns):
         remedy = _ANOTHER_FOLDER
-        if theirs[: len(own)] == own:
-            remedy = f"Set partition_by={list(theirs[len(own) :]) or None}"
-        raise Refusal(f"it is part of a table that is partitioned by {list(theirs)}. {remedy}")
-    return replace(siblings, values=dict(zip(own, values_of(partition, types, {}), strict=True)))
+        if tables_columns[: len(in_path)] == in_path:  # The folder fits, and only partition_by is wrong.
+            remedy = f"Set partition_by={list(tables_columns[len(in_path) :]) or None}"
+        raise Refusal(f"it is part of a table that is partitioned by {list(tables_columns)}. {remedy}")
+    return replace(siblings, values=dict(zip(in_path, values_of(partition, types, {}), strict=True)))
 
 
 def check_fit(commit: Commit, siblings: Siblings) -> None:

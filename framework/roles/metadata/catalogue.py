@@ -133,6 +133,7 @@ class Catalogue:
 
     def upkeep(self, now: float) -> list[Record]:
         """Return records that name both sides of each conflict, and abandon the uploads of killed clients."""
+        # An upload's hour is rounded down, hence the one more.
         silent = (upload for upload, hour in self._uploads.items() if now / 3600 - hour > UPLOAD_HOURS + 1)
         # A job's upload begins with its id.
         dead = (upload for upload in silent if self._journal.state(upload.partition("_")[0]) != "running")
@@ -235,10 +236,19 @@ class Catalogue:
         def current(path: str) -> Entry | None:
             return entries[path] if path in entries else self.names.get(path)
 
+        def add_folders_above(path: str, shown: str) -> None:
+            while path := path.rpartition("/")[0]:
+                parent = current(path)
+                if not parent:
+                    entries[path] = Entry(stored_at=now)
+                elif not parent.is_folder:
+                    raise StoreError(f"{path} is a file in the store, so it cannot hold {shown}.")
+
         for edit in change.edits:
             path = normal(edit.path)
             old = current(path)
-            if edit.expected not in (None, (old or FOLDER).blob):
+            old_blob = old.blob if old else ""
+            if edit.expected is not None and edit.expected != old_blob:
                 raise StoreError(f"{path} was changed by another command or job meanwhile.")
             if edit.entry and old and old.is_folder != edit.entry.is_folder:
                 raise StoreError(f"{path} is a {'folder' if old.is_folder else 'file'} in the store.")
@@ -246,14 +256,8 @@ class Catalogue:
             if path == "/":
                 continue
             entries[path] = edit.entry
-            if not edit.entry:
-                continue
-            while path := path.rpartition("/")[0]:
-                parent = current(path)
-                if not parent:
-                    entries[path] = Entry(stored_at=now)
-                elif not parent.is_folder:
-                    raise StoreError(f"{path} is a file in the store, so it cannot hold {edit.path}.")
+            if edit.entry:
+                add_folders_above(path, edit.path)
         return entries
 
     def _removed(self, blob: str) -> bool:

@@ -133,7 +133,7 @@ class Copies:
             self._give(disk, name)
         for bundle in report.bundles:
             self._give(disk, bundle.blob, bundle)
-        if not (disk.complete or report.more):
+        if not (disk.complete or report.more):  # It has now listed all that it holds.
             disk.complete = self._review_all = True
         while may_delete and self._garbage:
             blob = self._garbage.pop()
@@ -249,6 +249,7 @@ class Copies:
             self._to_review |= dict.fromkeys(self._names.blobs)
             for disk in self.disks.values():
                 self._to_review |= disk.needed
+        # Blobs whose lost holder has had its time to return go to the front of the queue.
         if due := list(takewhile(lambda blob: self._delayed[blob] <= now, self._delayed)):
             self._to_review = dict.fromkeys(_pop(self._delayed, len(due))) | self._to_review
         for blob in list(islice(self._to_review, REVIEWS_AT_ONCE)):
@@ -270,12 +271,14 @@ class Copies:
         """Return the workers that should get a copy of a blob, besides those with one `coming`."""
         disks = [*self._disks_with(blob), *coming]
         having, copies = {disk.holder for disk in disks if not disk.draining}, self.settings.copies
+        # Copies count by host, since the workers of one host may all be lost at once.
         if len({holder.host for holder in having}) >= copies:
             return []
         size_bytes = self._entry(blob).size_bytes
         chosen: list[Holder] = []
         staying = [disk for disk in self.disks.values() if not disk.draining]
         steady = [disk for disk in staying if self._now - disk.joined_at > STEADY_AFTER_S]
+        # Workers that have only just joined get a copy only if the steady ones are not enough.
         for offered in (steady, staying):
             chosen += choose(blob, size_bytes, map(Disk.space, offered), copies, [*having, *chosen])
         return chosen

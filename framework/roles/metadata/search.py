@@ -82,15 +82,25 @@ class _Search:
         elif part != "**":
             for name, child in self._matching(part, path, node):
                 yield from self._match(f"{path}/{name}", child, rest)
-        # The part is **, which stands for no folder (`here`) or for one or more (`below`).
-        elif (path, node, len(parts)) not in self._tried:
-            self._tried.add((path, node, len(parts)))
-            here = self._match(path, node, rest) if rest or not node.children else ()
-            below = chain.from_iterable(
-                self._match(f"{path}/{name}", child, parts if child.is_folder else rest)
-                for name, child in self._matching("*", path, node)
-            )
-            yield from heapq.merge(here, below, key=lambda match: (match.path.split("/"), match.top))
+        else:
+            yield from self._match_any_depth(path, node, parts)
+
+    def _match_any_depth(self, path: str, node: Inode, parts: Parts) -> Iterator[Match]:
+        """Yield what a pattern that begins with ** matches in a folder.
+
+        The ** stands for no folder (`here`), or for one or more (`below`).
+        """
+        if (path, node, len(parts)) in self._tried:
+            return
+        self._tried.add((path, node, len(parts)))
+        rest = parts[1:]
+        # A ** at the end gives what a folder holds, and the folder itself only if it is empty.
+        here = self._match(path, node, rest) if rest or not node.children else ()
+        below = chain.from_iterable(
+            self._match(f"{path}/{name}", child, parts if child.is_folder else rest)
+            for name, child in self._matching("*", path, node)
+        )
+        yield from heapq.merge(here, below, key=lambda match: (match.path.split("/"), match.top))
 
     def _matching(self, part: str, path: str, node: Inode) -> list[tuple[str, Inode]]:
         """Return the children that one part matches. Only a leading dot matches a leading dot."""
@@ -158,6 +168,7 @@ class _Outline(_Search):
         A ** can reach a node in several ways, and `rests` has the rest of the pattern for each of them.
         """
         rests = {ahead for rest in rests for ahead in _without_optional_parts(rest)}
+        # Nothing is left to match below this node, so it is given with all that it holds.
         if rests == {()} or not node.is_folder:
             yield from self._reach(path, node, top=0)
             return
@@ -194,6 +205,8 @@ def _step(parts: Parts, name: str, child: Inode, *, is_stored: bool) -> Parts | 
         return parts if is_stored and child.is_folder else None
     if not (name == part or fnmatch.fnmatchcase(name, part)):
         return None
-    if (rest and not child.is_folder) or not (is_stored or reaches_derived(part, name)):
+    if rest and not child.is_folder:  # The pattern goes on, but a file holds nothing.
+        return None
+    if not (is_stored or reaches_derived(part, name)):  # A wildcard alone never leads into a derived folder.
         return None
     return rest

@@ -184,12 +184,17 @@ class Translation:
         A combiner sends on the wire that it receives from, so it and both its neighbours must agree.
         """
         phases = self._phases
+        # The wire runs from the mapper or reducer `first`, through any combiner, to the next one, `last`.
         first = index - 1 if phases[index].role == "combiner" else index
         last = next((at for at in range(index + 1, len(phases)) if phases[at].role != "combiner"), None)
-        if last is None or phases[first].command or any(map(self._is_spooled, phases[first + 1 : last + 1])):
+        if last is None:  # It ends in the job's output.
             return Wire.LINES
-        writes = [self._protocols[phase].writes for phase in phases[first:last]]
-        reads = [self._protocols[phase].reads for phase in phases[first + 1 : last + 1]]
+        senders, receivers = phases[first:last], phases[first + 1 : last + 1]
+        # A command prints lines, and a spooled phase gathers them.
+        if phases[first].command or any(map(self._is_spooled, receivers)):
+            return Wire.LINES
+        writes = [self._protocols[phase].writes for phase in senders]
+        reads = [self._protocols[phase].reads for phase in receivers]
         if {*writes, *reads} != {protocol.JSONProtocol}:
             return Wire.LINES
         return Wire.JSON_TEXT if self._sorts_values else Wire.JSON

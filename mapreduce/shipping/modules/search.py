@@ -97,6 +97,7 @@ def _is_read_by_computed_name(
     if not (owners := owners_of_computed_names(codes)):
         return False
     scopes = (vars(sys.modules[other]) for other in ("__main__", *others) if other in sys.modules)
+    # The code may hold the module under its own name, or under another, as after `import settings as s`.
     imported = sys.modules.get(name, module)
     aliases = {variable for scope in scopes for variable in owners if scope.get(variable) is imported}
     return bool(aliases) or name.rpartition(".")[2] in owners
@@ -121,6 +122,8 @@ def package_folders(modules: Mapping[str, Module]) -> Iterator[str]:
 def _users_module(name: str) -> Module | None:
     """Return the source of the module of this name, or None unless there is one and it is the user's."""
     top = name.partition(".")[0]
+    # The main program goes by value. A name of the standard library is looked up only if it is imported,
+    # since it may then be a file of the user's that hides the standard one.
     if is_ours(name) or top == "__main__" or (top in sys.stdlib_module_names and top not in sys.modules):
         return None
     if not (spec := _find(name)):

@@ -86,7 +86,7 @@ class Variables:
                 sent = self.sent.setdefault(name, {}).setdefault(kind or key, [])
                 guarded = value if key in used else self.vault.guard(place, value)
                 found = self._capture(guarded, place, sent)
-                if isinstance(found, bytes) or found.members:
+                if isinstance(found, bytes) or found.members:  # Otherwise no part of it can travel.
                     captured[kind, key] = found
         if captured:
             _check_not_stale(module, source)
@@ -156,19 +156,12 @@ class Variables:
             for key, member in sent.items()
             if isinstance(member, bytes) and (key not in members or self._dumps(members[key]) != member)
         }
-        rest = {key: member for key, member in sent.items() if isinstance(member, ImportOnly)}
-        # These are members that cannot travel, and that the task's import has not made either.
-        unmade = [
-            member.kind for key, member in rest.items() if type(members.get(key)).__name__ != member.kind
-        ]
-        is_frozen = isinstance(made, tuple) and not all(
-            isinstance(members.get(key), FILLABLE) for key in changed
-        )
-        if changed and (unmade or is_frozen or type(made).__name__ != wanted.kind):
-            culprits = [*unmade, *(member.kind for member in rest.values()), wanted.kind]
+        import_only = {key: member for key, member in sent.items() if isinstance(member, ImportOnly)}
+        obstacle = _obstacle_to_change(made, wanted, members, changed, import_only) if changed else None
+        if obstacle is not None:
             raise TaskError(
                 f"Job failed: the program has changed {place}, which cannot be sent to tasks, since it holds "
-                f"a {culprits[0]}. Make it in setup(), or when its module is imported."
+                f"a {obstacle}. Make it in setup(), or when its module is imported."
             )
         for key, pickled in changed.items():
             value = pickle.loads(pickled)
@@ -179,7 +172,7 @@ class Variables:
             removed = [key for key in members if key not in sent and self._dumps(key)]
             for key in reversed(removed):
                 del made[key]
-        for key, member in rest.items():
+        for key, member in import_only.items():
             self._restore_members(members.get(key), member, place)
 
     def _dumps(self, value: Any) -> bytes | None:
@@ -195,6 +188,26 @@ class Variables:
         self.needed |= pickler.modules
         self.singular += pickler.singular
         return buffer.getvalue()
+
+
+def _obstacle_to_change(
+    made: object,
+    wanted: ImportOnly,
+    members: dict[Any, Any],
+    changed: dict[Any, bytes],
+    import_only: dict[Any, ImportOnly],
+) -> str | None:
+    """Return the name of the type to blame if an object that has these `members` cannot take the changes."""
+    for key, member in import_only.items():
+        # It cannot travel, and the task's import has not made it either.
+        if type(members.get(key)).__name__ != member.kind:
+            return member.kind
+    # A tuple's members cannot be replaced, but only filled in place.
+    is_frozen = isinstance(made, tuple) and not all(isinstance(members.get(key), FILLABLE) for key in changed)
+    if is_frozen or type(made).__name__ != wanted.kind:
+        # What kept the whole object from being pickled is one of its members, or else its own type.
+        return next((member.kind for member in import_only.values()), wanted.kind)
+    return None
 
 
 def _set_member(owner: Any, key: Any, value: object) -> None:

@@ -47,6 +47,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         """Return how to pickle an object, or NotImplemented to leave it to pickle."""
         is_definition = isinstance(obj, type | FunctionType | _LRU_CACHE)
+        # An inline job's definitions stay in a table, and the pickle has only their places. `in_process` is
+        # what looks them up, so it must itself go by name.
         if self._inline_job and (is_definition or isinstance(obj, ModuleType)) and obj is not in_process:
             table = IN_PROCESS.setdefault(self._inline_job, [])
             table.append(obj)
@@ -58,8 +60,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # cloudpickle knows only plain modules, and not those of a subclass.
             if type(obj) is not ModuleType and sys.modules.get(obj.__name__) is obj:
                 return import_module, (obj.__name__,)
-        elif not self._inline_job and (named := _by_its_name(obj)):
-            return named
+        elif not self._inline_job and (by_name := _by_its_name(obj)):
+            return by_name
         elif isinstance(obj, CodeType):
             self.codes.append(obj)
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name of its file.
@@ -135,6 +137,7 @@ def _by_its_name(obj: object) -> tuple[Any, ...] | None:
     keys = [key for key in _offers(package, kind) if vars(package).get(key) is obj]
     if not keys or not _has_classes_of_its_own(obj):
         return None
+    # Its settings are the plain data among its public attributes, and its properties that have setters.
     settable = [key for key in dir(kind) if getattr(inspect.getattr_static(kind, key), "fset", None)]
     values = {key: getattr(obj, key, None) for key in (*vars(obj), *settable) if not key.startswith("_")}
     return adopted, (package, keys[0], {key: value for key, value in values.items() if is_data(value)})

@@ -102,6 +102,8 @@ class _Walk:
         if id(obj) in self._known:
             return self._known[id(obj)][1]
         if id(obj) in self._open:
+            # An object that holds itself counts by how many levels up it lies, since its id differs in each
+            # run.
             return b"cycle %d;" % (len(self._open) - self._open[id(obj)])
         self._open[id(obj)] = len(self._open)
         digest = xxh3_128(kind.__name__.encode())
@@ -210,6 +212,7 @@ class _Walk:
         if isinstance(reduced, str):
             return self._reference(str(getattr(obj, "__module__", None)), reduced)
         maker, arguments, *rest = reduced
+        # A reduction may end after any of these three.
         state, items, entries = (*rest, None, None, None)[:3]
         if maker is getattr:  # It is a bound method, which pickles as its object and its name.
             self.mentions.words.add(str(arguments[1]))
@@ -253,6 +256,7 @@ def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
         """Writes a set in sorted order, and a number in place of whatever must be walked."""
 
         def persistent_id(self, obj: Any) -> object:
+            """Return what to write in place of an object, or None to pickle it as usual."""
             if type(obj) is str:
                 may_be_wanted = len(paths) < MOST_PATHS and ("." in obj or "/" in obj)
                 if may_be_wanted and obj.lstrip("/").partition("/")[0] in beginnings:
@@ -260,7 +264,7 @@ def _pickled_digest(container: object) -> tuple[bytes, list[object]]:
                 return None
             if type(obj) in (set, frozenset):
                 kinds = set(map(type, obj))
-                if kinds <= {str} or kinds <= {int}:
+                if kinds <= {str} or kinds <= {int}:  # Any other set may not sort, and is walked.
                     return [type(obj).__name__, *sorted(obj)]
             elif not isinstance(obj, type | FunctionType | ModuleType):
                 return None

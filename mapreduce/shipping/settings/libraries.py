@@ -111,18 +111,22 @@ class _Survey:
 
         `used` are the names in the job's code. `sent` are the variables that travel with the module anyway.
         """
+        # The holders are what may have attributes that do not travel otherwise: the module, its classes, and
+        # the objects that the job uses but that could not be pickled.
         holders: dict[Path, object] = {(): owner}
         for name, value in list(vars(owner).items()):
             is_unsent = name in used and (name,) not in sent and not isinstance(value, ModuleType)
             if isinstance(value, type) or is_unsent:
                 holders[(name,)] = value
+        set_and_used = self._assigned & used
         for path, holder in holders.items():
-            members = _members(holder, self._assigned & used)
-            for name in sorted(members.keys() & self._assigned & used):
+            members = _members(holder, set_and_used)
+            for name in sorted(members.keys() & set_and_used):
                 if name.startswith("__") or (*path, name) in sent:
                     continue
                 if not _is_at_home(members[name], holder, name):
                     self._note(module, (*path, name), members[name])
+        # A task's import would bring back the variables that the program has deleted.
         for name in sorted(self._deleted - vars(owner).keys()):
             self._note(module, (name,), Absent())
 
@@ -222,6 +226,7 @@ def _members(owner: object, assigned: set[str]) -> dict[str, Any]:
     if isinstance(owner, type):
         return members
     for name, descriptor in _of_class(type(owner), assigned).items():
+        # A property can be set only if it has an `fset`. A slot has no such attribute, and always can.
         if inspect.isdatadescriptor(descriptor) and getattr(descriptor, "fset", True):
             try:
                 members[name] = getattr(owner, name)
@@ -278,7 +283,7 @@ def _is_at_home(value: Any, owner: Any, name: str) -> bool:
     if isinstance(value, ModuleType):
         return True
     if not callable(value) and not hasattr(type(value), "__get__"):
-        return False
+        return False  # It is plain data, which does not say where it was made.
     home = owner.__name__ if isinstance(owner, ModuleType) else getattr(owner, "__module__", "")
     definition = value
     if isinstance(value, property):
@@ -287,6 +292,8 @@ def _is_at_home(value: Any, owner: Any, name: str) -> bool:
         definition = value.__func__
     if definition is not value and isinstance(owner, type) and not isinstance(definition, FunctionType):
         return True  # A property of compiled code has no name.
+    # A module's compiled half, such as `_csv`, counts as that module.
     package = str(getattr(definition, "__module__", None) or home).lstrip("_").partition(".")[0]
     own_name = definition.__name__ if inspect.isroutine(definition) or isinstance(definition, type) else name
+    # One that the program has put there was defined under another name, or in another package.
     return bool(own_name == name and package == home.partition(".")[0])

@@ -123,10 +123,8 @@ class _Ranges(Seekable):
         if remote is None:
             path = self._file.stamp.path
             remote = self._objects.system.open(path, "rb", cache_type="none")
-            if self.each_read_checks_version:  # The reads will insist on the version that was opened.
-                now = ObjectInfo.of(remote.details)
-            else:
-                now = self._objects.stat(path)
+            # Where each read insists on the version that was opened, that is the one to compare.
+            now = ObjectInfo.of(remote.details) if self.each_read_checks_version else self._objects.stat(path)
             _check_version(self._file, now)
         remote.seek(self._position)
         data: bytes = remote.read(size_bytes)

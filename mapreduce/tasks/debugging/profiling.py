@@ -35,14 +35,7 @@ def profiling(task: TaskContext) -> Iterator[None]:
 
 def _seconds_by_function(entries: Sequence[Any]) -> dict[str, float]:
     """Return the seconds of the user's slowest functions, by name, given cProfile's entries."""
-    # A file that the job's methods are in is the user's, even if it is installed like a library.
-    installed = {
-        call.code.co_filename
-        for entry in entries
-        if is_our_file(entry.code.co_filename)
-        for call in entry.calls or ()
-        if getattr(call.code, "co_name", "") in WORKING_METHODS and not is_our_file(call.code.co_filename)
-    }
+    installed = _files_of_working_methods(entries)
 
     def is_users(code: CodeType) -> bool:
         path = getattr(code, "co_filename", None)
@@ -55,6 +48,17 @@ def _seconds_by_function(entries: Sequence[Any]) -> dict[str, float]:
         in_libraries_s = sum(call.totaltime for call in entry.calls or () if not is_users(call.code))
         seconds[_name(entry.code)] += entry.inlinetime + in_libraries_s
     return dict(seconds.most_common(MAX_PROFILED))
+
+
+def _files_of_working_methods(entries: Sequence[Any]) -> set[str]:
+    """Return the files of the methods, such as `map`, that our code has called.
+
+    Those files are the user's, even if they are installed like a library.
+    """
+    ours = (entry for entry in entries if is_our_file(entry.code.co_filename))
+    called = (call.code for entry in ours for call in entry.calls or ())
+    methods = (code for code in called if getattr(code, "co_name", "") in WORKING_METHODS)
+    return {code.co_filename for code in methods if not is_our_file(code.co_filename)}
 
 
 def _name(code: CodeType) -> str:

@@ -78,24 +78,39 @@ class CommitParts:
         for name, total in metrics.counters.items():
             if not math.isfinite(total):  # JSON cannot hold it, so the manifest could not be read back
                 raise TaskError(f"Job failed: the counter {name!r} has passed the largest float.")
+        return _finish(self._commit_in_order(self._checked_commits(task), task), metrics)
+
+    def _checked_commits(self, task: TaskContext) -> list[Commit | Manifest]:
+        """Return the commit of each output, or its manifest if it is committed. None is made yet."""
         commits = [_unless_committed(_prepare, destination, task) for destination in self.destinations]
         for number in range(1, len(commits)):  # The first is checked as it is made.
             if isinstance(commit := commits[number], Commit):
                 commits[number] = _unless_committed(_checked, self.destinations[number].output, commit, task)
+        return commits
+
+    def _commit_in_order(self, commits: list[Commit | Manifest], task: TaskContext) -> list[Manifest]:
+        """Make the commits that are still to be made, and return the manifest of every output."""
         manifests: list[Manifest] = []
         for destination, commit in zip(self.destinations, commits, strict=True):
             if isinstance(commit, Commit):
                 agreeing = _with_totals_of(manifests[0], commit) if manifests else commit
                 commit = _unless_committed(destination.output.commit, agreeing, task)
             manifests.append(commit)
-        notes = dict.fromkeys(note for manifest in manifests for note in manifest.notes)
-        totals = {name: sum(m.stats.get(name, 0) for m in manifests) for name in _OF_ONE_OUTPUT}
-        stats = manifests[0].stats | {name: total for name, total in totals.items() if total}
-        all_notes = tuple(notes) if manifests[1:] else manifests[0].notes
-        return Finish(
-            b"\0".join(map(Manifest.encode, manifests)),
-            Metrics(manifests[0].counters, stats, all_notes, reruns=metrics.reruns, calls=metrics.calls),
-        )
+        return manifests
+
+
+def _finish(manifests: list[Manifest], earlier: Metrics) -> Finish:
+    """Return the job's end, with its manifests and the metrics that they record."""
+    first = manifests[0]
+    totals = {name: sum(each.stats.get(name, 0) for each in manifests) for name in _OF_ONE_OUTPUT}
+    stats = first.stats | {name: total for name, total in totals.items() if total}
+    notes = first.notes
+    if len(manifests) > 1:  # Each has the notes of the whole job, which are shown only once.
+        notes = tuple(dict.fromkeys(note for manifest in manifests for note in manifest.notes))
+    return Finish(
+        b"\0".join(map(Manifest.encode, manifests)),
+        Metrics(first.counters, stats, notes, reruns=earlier.reruns, calls=earlier.calls),
+    )
 
 
 def _unless_committed(step: Callable[..., _T], *arguments: object) -> _T | Manifest:
@@ -143,8 +158,10 @@ def _prepare(destination: Destination, task: TaskContext) -> Commit:
         stats["escaped_cells"] = escaped_cells
     siblings = output.permit.siblings
     joins_a_table = output.permit.overwrite == "partitions"
+    # The output is one folder of a table, whose parts lie in further Hive folders below that level.
+    siblings_lie_deeper = siblings and len(siblings.values) < siblings.part.count("/")
     # A run with no rows leaves an empty part, but not where a table has only partition folders.
-    if joins_a_table or (siblings and len(siblings.values) < siblings.part.count("/")):
+    if joins_a_table or siblings_lie_deeper:
         staged = [part for part in staged if part.records]
     if any(part.table is not None for part in staged):
         staged, empty_table = as_one_table(staged, output, task)
@@ -152,6 +169,7 @@ def _prepare(destination: Destination, task: TaskContext) -> Commit:
         forecast = output.forecast(_commit_of(staged, empty_table, stats, output, task), task)
         stats |= {"partitions_replaced": forecast.replaced, "partitions_kept": forecast.kept}
         siblings = forecast.siblings or siblings
+    # In a Parquet table, new Parquet parts take the columns of the old, and so does a run with no parts.
     if siblings and siblings.empty_table and (empty_table or not staged):
         if siblings.empty_table != empty_table:
             staged = with_columns_of(siblings, staged, output, task)

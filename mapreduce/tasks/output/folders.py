@@ -36,7 +36,7 @@ def by_folder(
     loop = Loop(records)
     sorter = Sorter(budget_bytes, spills)
 
-    def sort() -> None:
+    def feed_sorter() -> None:
         for _, frame in records.take(everything=True):
             sorter.add(frame)
 
@@ -44,10 +44,10 @@ def by_folder(
         loop.emit(folders.numbered(batch))
         try:
             while loop.run():
-                sort()
+                feed_sorter()
         except Unpicklable as error:
             raise Unwritable(0, f"With partition_by, rows must pickle: {error}") from None
-    sort()
+    feed_sorter()
     in_order = list(folders.numbers)
     for number, items in sorter.groups():
         yield in_order[number], _batched(items)
@@ -60,7 +60,7 @@ def in_folders(
 
     The values are added to `cells`, so that their types can be recorded.
     """
-    last: dict[str, Any] = {}
+    last: dict[str, Any] = {}  # by column, the value that was checked last
 
     def check(index: int, name: str, value: Any) -> None:
         # This very object has just passed the check.

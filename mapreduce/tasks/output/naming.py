@@ -61,6 +61,7 @@ def part_names(labels: list[int | bytes]) -> list[str]:
     names = [f"{label:0{width}}" if isinstance(label, int) else _escaped(label) for label in labels]
     alike = Counter(map(folded, names))
     for index, (label, name) in enumerate(zip(labels, names, strict=True)):
+        # A name that could be mistaken for another, or is too long, ends in a digest of its label.
         if isinstance(label, bytes) and (alike[folded(name)] > 1 or len(name.encode()) > MAX_LABEL_BYTES):
             names[index] = f"{_cut(name, MAX_LABEL_BYTES)}~{xxh3_64_hexdigest(label)}"
     return [PART + name for name in names]
@@ -81,6 +82,7 @@ def _folder_names(cells: list[Cell], ignores_case: bool) -> list[str]:
         return char.isupper() if char.isascii() else ignores_case
 
     def name(column: str, text: str | None) -> str:
+        # Of the values that fold alike, the one that is already folded keeps its plain name.
         is_mistakable = text and alike[column, folded(text)] > 1 and folded(text) != text
         return folder_name(column, text, is_unclear if is_mistakable else lambda _: False)
 

@@ -186,18 +186,11 @@ class _Run:
         if self._runtime != RUNTIME:
             return f"it was run by {self._runtime}"
         old, new = self._code.fingerprint(record.body), present.fingerprint(candidate.index)
-        for facet in new.digests | old.digests:
-            # A setting of a module matters only to a task that has imported that module.
-            is_imported = not facet.module or facet.module.partition(".")[0] in record.imported
-            if not is_imported or old.digests.get(facet) == new.digests.get(facet):
-                continue
-            if not facet.is_generator_state:
-                return f"{facet.what} changed"
-            # The state of a global random generator matters only to a task that has drawn from it.
-            if facet.module in record.drew_from:
-                return f"it draws from {facet.module}, which the program has not given the same seed"
+        if change := _changed_facet(old, new, record):
+            return change
         if record.side_effect:
             return record.side_effect
+        # A resumed job is one long run, so any draw or time will do. A cached task serves a new run.
         if candidate.is_cached and record.drew_from:
             return "it draws from a global random generator"
         if candidate.is_cached and new.mentions.may_read_the_clock:
@@ -205,12 +198,28 @@ class _Run:
         attempt = candidate.task.attempt
         if not record.may_move and (record.stage, record.number) != (attempt.stage, attempt.task):
             return "its result depends on its place among the tasks, which has changed"
+        # The files and variables that it saw are compared last, since that takes the most work.
         key = record.log, candidate.index
         if key not in self._logs:
             self._logs[key] = _Log(
                 self._folder / record.log, new.mentions.strings, is_cached=candidate.is_cached
             )
         return self._logs[key].objection(record.log_bytes)
+
+
+def _changed_facet(old: Fingerprint, new: Fingerprint, record: Record) -> str | None:
+    """Return the objection for the first facet that differs and matters to the kept task, if there is one."""
+    for facet in new.digests | old.digests:
+        # A setting of a module matters only to a task that has imported that module.
+        is_imported = not facet.module or facet.module.partition(".")[0] in record.imported
+        if not is_imported or old.digests.get(facet) == new.digests.get(facet):
+            continue
+        if not facet.is_generator_state:
+            return f"{facet.what} changed"
+        # The state of a global random generator matters only to a task that has drawn from it.
+        if facet.module in record.drew_from:
+            return f"it draws from {facet.module}, which the program has not given the same seed"
+    return None
 
 
 class _Index:

@@ -166,13 +166,18 @@ class Watch:
         variables = named_variables(list(os.environ), frozenset(strings)) | shell_variables(strings)
         for name in variables:
             self.read_variable(name)
-        if not self.scope.may_read_unseen:
-            return
+        if self.scope.may_read_unseen:
+            self._see_held_files(variables)
+
+    def _see_held_files(self, variables: set[str]) -> None:
+        """Count the files that the job's strings name, whole or in part, or the values of these variables."""
+        strings = self.scope.strings
         found = list(named.named_by(strings, self._folders()))
         for name in filter(may_matter, variables):
             in_its_value = named.named_by([os.environ.get(name, "")], self._folders())
             text = name if name in strings else ""  # With no string, a sight counts for every stage.
             found += ((text, sight) for _, sight in in_its_value)
+        # Any other string may be part of a file's name, in the usual folders or in one that was just found.
         folders = {*self._folders(), *(os.fsdecode(sight.name) for _, sight in found if sight.kind == "tree")}
         whole = {text for text, sight in found if sight.kind == "file"}
         if len(whole) >= MOST_PATHS:
