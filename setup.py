@@ -16,7 +16,7 @@ import toolchain
 from core_modules import SANITIZERS, Module, modules, remove_orphans
 
 DIRECTIVES = {"language_level": 3, "auto_pickle": False, "binding": False, "cdivision": True}
-# Cython's error paths make the core's primitives look too large for GCC to inline. Clang ignores these limits.
+# Cython's error paths make the core's primitives look too large for GCC to inline. Clang ignores this.
 INLINING = ["--param=max-inline-insns-single=250", "--param=inline-unit-growth=100"]
 FLAGS = ["-O2", "-g0", *INLINING, "-Wno-unused-command-line-argument"]
 if SANITIZERS:

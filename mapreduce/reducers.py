@@ -28,7 +28,7 @@ class BuiltIn(Reducer):
     """
 
     field: Field | None = None
-    # It only prepares the values for a reducer of the user's, and so must leave the partitions as they would be.
+    # It only prepares the values for a reducer of the user's, and so must not change the partitions.
     _is_summary = False
 
     def __init__(self, field: Field | None = None) -> None:

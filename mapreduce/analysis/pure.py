@@ -108,7 +108,7 @@ def is_inert(kind: type) -> bool:
 
 
 def is_record(kind: object) -> bool:
-    """Return whether it is a named tuple or a dataclass on which the known attributes run none of the user's code."""
+    """Return whether it is a named tuple or dataclass whose known attributes run none of the user's code."""
     return type(kind) is type and only_holds_fields(kind, ATTRIBUTES | READ_THE_ZONE)
 
 

@@ -46,7 +46,7 @@ def uses_of_values(reduce: object) -> frozenset[Use] | None:
 def only_gives(reduce: object, use: Use) -> bool:
     """Return whether a reducer does nothing but give the sum or an extreme, so that it need not be run."""
     reducer = _Reducer.of(reduce)
-    if not reducer or uses_of_values(reduce) != {use}:
+    if not reducer or uses_of_values(reduce) != frozenset([use]):
         return False
     match reducer.statements():
         # As in `return sum(values)`.
@@ -185,7 +185,7 @@ class _Reducer:
 
     def _start_of(self, variable: str, loop: ast.For) -> ast.expr | None:
         """Return the constant or first value that the statement just before a loop gives a variable."""
-        block = getattr(self._parents.get(loop), "body", self._definition.body)
+        block: list[ast.stmt] = getattr(self._parents.get(loop, self._definition), "body", [])
         before = block[block.index(loop) - 1] if loop in block[1:] else None
         match before:
             case ast.Assign([ast.Name(id=name)], start) if name == variable:

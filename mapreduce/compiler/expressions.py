@@ -40,7 +40,7 @@ def quoted(node: ast.AST) -> str:
 class Expressions(ABC):
     """The part of the translator that all the others stand on.
 
-    In a rehearsal, `setup` has not run. An attribute that is missing is then taken to be data that it will set.
+    In a rehearsal, `setup` has not run. A missing attribute is then taken to be data that it will set.
     """
 
     def __init__(self, scope: Scope, context: Context | None, *, is_rehearsal: bool) -> None:

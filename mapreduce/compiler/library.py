@@ -72,7 +72,7 @@ def operation_for(function: object) -> str:
 
 
 def definition_for(function: Callable[..., object], arguments: int) -> Callable[..., object]:
-    """Return what to call for a pure function: itself, or if it is a slow one of strings, a memo of its results."""
+    """Return what to call for a pure function: itself, or for a slow one of strings, a memo of it."""
     if getattr(function, "__name__", "") in _SLOW_PARSERS or (function is str.maketrans and arguments > 1):
         return functools.lru_cache(REMEMBERED_RESULTS, typed=True)(function)
     return function

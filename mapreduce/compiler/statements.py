@@ -8,7 +8,6 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import NamedTuple
 
 from mapreduce.analysis import pure
 from mapreduce.analysis.syntax import Definition, body_of, definition_of, own_nodes, unbound
@@ -17,11 +16,13 @@ from mapreduce.compiler.calls import Calls
 from mapreduce.compiler.expressions import Body, has_star, quoted
 from mapreduce.compiler.names import Closure, Known, Meaning, Operand, Scope, names_set_in
 from mapreduce.compiler.program import Refusal, Register
+from mapreduce.frozen import frozen
 
 OnReturn = Callable[[ast.expr | None], None]  # translates what is done with a result, in the callee's scope
 
 
-class Callee(NamedTuple):
+@frozen
+class Callee:
     """A function of the user's that is about to be written out."""
 
     definition: Definition

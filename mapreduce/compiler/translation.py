@@ -1,4 +1,4 @@
-"""Translates a whole mapper or reducer: what it returns or yields becomes the pairs that the program emits."""
+"""Translates a whole mapper or reducer: what it returns or yields becomes the program's pairs."""
 
 import ast
 from collections import ChainMap

@@ -111,7 +111,12 @@ def global_generator(module: str) -> Any:
 
 def global_state(module: str) -> Any:
     """Return the state of a library's global generator, or None if the library is not imported."""
-    return _state(global_generator(module)) if module in sys.modules else None
+    return _state(global_generator(module)) if _has_generator(module) else None
+
+
+def _has_generator(module: str) -> bool:
+    """Return whether a library is imported far enough to have its generator. One may import another."""
+    return hasattr(sys.modules.get(module), GLOBALS[module].partition(".")[0])
 
 
 def reduce(obj: Any) -> Any:
@@ -135,7 +140,7 @@ def is_generator(obj: object) -> bool:
 
 def module_owning(obj: object) -> str | None:
     """Return the library whose global generator this is, if it is one."""
-    return next((name for name in GLOBALS if name in sys.modules and obj is global_generator(name)), None)
+    return next((name for name in GLOBALS if _has_generator(name) and obj is global_generator(name)), None)
 
 
 def advance(generators: Iterable[Any]) -> None:
@@ -327,7 +332,7 @@ class Streams:
 
 def _global_states() -> dict[str, bytes]:
     """Return the states of the imported libraries' global generators, in a form that compares."""
-    states = {module: global_state(module) for module in GLOBALS.keys() & sys.modules.keys()}
+    states = {module: global_state(module) for module in filter(_has_generator, GLOBALS)}
     return {
         module: pickle.dumps(state.tolist() if module == "torch" else state)
         for module, state in states.items()

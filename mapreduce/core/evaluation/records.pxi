@@ -173,9 +173,9 @@ cdef class FrameRecords(ListedRecords):
 def frame_records(bytes frame not None):
     """Return the pairs of a frame, or None if they are left to `read_pairs`."""
     cdef FrameRecords records = FrameRecords()
-    cdef Span part, rest = span_of(frame)
+    cdef Span rest = span_of(frame)
     cdef Record record
-    cdef Value value
+    cdef Value key, value
     records.decoder = Decoder()
     records.arena.own(frame)
     records.arena.most_bytes = MAX_VIEWED_BYTES
@@ -185,9 +185,10 @@ def frame_records(bytes frame not None):
             if record.count > 1 or not record.original.size:
                 return None
             records.records.push_back(record)
-            for part in (record.original, record.value):
-                take_whole(records.arena, part, records.decoder, &value)
-                records.values.push_back(value)
+            take_whole(records.arena, record.original, records.decoder, &key)
+            take_whole(records.arena, record.value, records.decoder, &value)
+            records.values.push_back(key)
+            records.values.push_back(value)
     except GiveUp:
         return None
     records.count = records.records.size()

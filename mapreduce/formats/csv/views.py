@@ -1,4 +1,4 @@
-"""Gives the rows that the core has cut out of CSV text to the evaluator, with only the fields that are needed."""
+"""Turns the rows that the core has cut out of CSV into the evaluator's records, with the needed fields."""
 
 import sys
 

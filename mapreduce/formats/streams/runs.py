@@ -40,12 +40,13 @@ def in_runs(
             if unfinished_chars + alphabet.length(first_line) > most_chars:
                 too_long()
         if end:
-            yield nothing.join([*unfinished, piece[:end]])
+            unfinished.append(piece[:end])
+            yield nothing.join(unfinished)
             unfinished, unfinished_chars = [], 0
         unfinished.append(piece[end:])
         unfinished_chars += alphabet.length(unfinished[-1])
     if any(unfinished):
-        yield nothing.join([*unfinished, line_feed])
+        yield nothing.join(unfinished) + line_feed
 
 
 def whole_line_ends(chunks: Iterable[bytes]) -> Iterator[bytes]:

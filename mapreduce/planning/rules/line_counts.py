@@ -19,10 +19,7 @@ def skip_line_counts(graph: Graph) -> Graph:
     for _, node in graph.each(Map):
         scan = graph[node.source]
         # With records to skip, every task might count all the lines before its own.
-        if (
-            not (isinstance(scan, Scan) and scan.input.surveys and graph.may_compile)
-            or scan.step.allowance.limit
-        ):
+        if not isinstance(scan, Scan) or scan.step.allowance.limit:
             continue
         if scan.input.is_quick_to_count and _needs_no_numbers(node.mapper, scan.input):
             feed = dataclasses.replace(scan.input.feed, counts_lines=False)

@@ -69,7 +69,7 @@ class Compiling:
         return function == self._function
 
     def loop(self, out: Collector, function: Function, **options: Any) -> Loop:
-        """Return a loop that runs the program where it can. `function` is the real one, or a wrapper of it."""
+        """Return a loop that runs the program where it can. `function` is the real one, or its wrapper."""
         if not self._program:
             return Loop(out, function, is_reducer=self._is_reducer, **options)
         from mapreduce.core.leaves.evaluator import CompiledLoop

@@ -1,11 +1,13 @@
 """The feeds that give a mapper an earlier step's pairs: from its blocks, or straight from its operator."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Framer, PairList, read_pairs
 from mapreduce.core.sorter import frame_bytes
+from mapreduce.errors import located
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.base.writer import PairBatch
 from mapreduce.formats.streams.wants import Wants
@@ -89,8 +91,13 @@ def _batch_in(frame: bytes, task: TaskContext, wants: Wants) -> Batch:
             from mapreduce.core.leaves.evaluator import frame_records
 
             if records := frame_records(frame):
-                return Batch(records, lambda index: _batch_of(read_pairs(frame)).place(index), len(records))
+                return Batch(records, partial(_place_in, frame), len(records))
         return _batch_of(read_pairs(frame))
+
+
+def _place_in(frame: bytes, index: int) -> str:
+    pairs = read_pairs(frame)
+    return located(_batch_of(pairs).place(index), record=pairs[index][1])
 
 
 def _batch_of(pairs: PairBatch) -> Batch:

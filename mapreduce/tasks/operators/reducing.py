@@ -100,7 +100,7 @@ class _ReducersTrace(GroupTrace):
         self._watched: Groups | None = None
 
     def watching(self, groups: KeyGroups) -> KeyGroups:
-        """Pass on the groups. The core's own, and any once the trace is stopped, go through no Python code."""
+        """Pass on the groups. The core's own, and any after `stop`, go through no Python code."""
         if isinstance(groups, Groups):
             groups.noted_keys, self._watched = self._keys, groups
             return groups

@@ -12,11 +12,10 @@ def test_it_gives_each_stage_with_its_code_and_the_users_line(work):
     job = MapReduce(MapReduce("in", words, name="split"), None, Sum(), "out", name="count", partitions=3)
     line = f"{words.__code__.co_filename}:{words.__code__.co_firstlineno}"
     assert explain(job, slots=2).splitlines() == [
-        "count lines of split: 1 task",
-        "number lines of split: 1 task",
         "map of split + count: 8 tasks",
         "  read 1 file of in, 400 B",
         f"  map with words ({line})",
+        "    compiled",
         "  map with Mapper, fused",
         "  combine with Sum(), and shuffle into 3 partitions, since partitions= is given",
         "reduce of count: 3 tasks",

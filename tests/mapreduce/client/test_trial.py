@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import os
+import re
 import zipfile
 from pathlib import Path
 
@@ -90,7 +91,7 @@ def test_a_trial_shows_and_returns_every_outputs_pairs_and_leaves_folders_alone(
     assert sorted(map(str, Path().rglob("*"))) == ["in.txt", "taken", "taken/mine.txt"]
     said = capsys.readouterr().err
     assert "12 records for new/linked" in said
-    assert "12 records for taken\n          0  {'group': 0}\n" in said
+    assert re.search(r"12 records for taken\n +0  {'group': 0}\n", said)
     assert said.count("{'group': 0}") == 10
     assert said.endswith("This was a trial on the first 11 records of each input. No folder was written.\n")
 

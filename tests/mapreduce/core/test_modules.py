@@ -34,7 +34,10 @@ def imported_by(code):
 
 def defined_by(code):
     names = re.findall(rf"^{FUNCTION}", code, re.MULTILINE)
-    names += re.findall(r"^(?:cdef (?:class|struct|enum|object)| *ctypedef .*) (\w+)", code, re.MULTILINE)
+    names += re.findall(
+        r"^(?:cdef (?:class|struct|enum|object|tuple)| *ctypedef .*) (\w+)", code, re.MULTILINE
+    )
+    names += re.findall(r"^ctypedef int \(\*(\w+)\)", code, re.MULTILINE)
     for members in re.findall(r"^cdef enum.*\n((?:    .*\n)+)", code, re.MULTILINE):
         names += re.findall(r"\w+", re.sub("=.*", "", members))
     return set(names)
