@@ -7,6 +7,7 @@ import os
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from types import FunctionType
 
 from mapreduce.analysis import pure
@@ -16,12 +17,11 @@ from mapreduce.compiler.calls import Calls
 from mapreduce.compiler.expressions import Body, has_star, quoted
 from mapreduce.compiler.names import Closure, Known, Meaning, Operand, Scope, names_set_in
 from mapreduce.compiler.program import Refusal, Register
-from mapreduce.frozen import frozen
 
 OnReturn = Callable[[ast.expr | None], None]  # translates what is done with a result, in the callee's scope
 
 
-@frozen
+@dataclass
 class Callee:
     """A function of the user's that is about to be written out."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any
 
+from mapreduce.errors import facts_of, located
 from mapreduce.formats.base.reader import Batch, LineReader, placed
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
@@ -44,14 +45,19 @@ class Lines(LineReader):
         """Return the records of a run of whole lines."""
         if isinstance(run, str):
             return (self._single(source, number, lines) for number, lines in source.lines_of(first, run))
-        return [Batch(run, lambda index: source.quote(first + index, run.line(index)), len(run))]
+        return [Batch(run, lambda index: self._place(source, first + index, run.line(index)), len(run))]
 
     def _single(self, source: Source, first: int, lines: list[str]) -> Batch:
         """Return a batch that has a record for each line."""
         records: Any = enumerate(lines, first) if self.numbers else zip(repeat(None), lines)
         return Batch(
-            records, place=lambda index: source.quote(first + index, lines[index]), length=len(lines)
+            records, place=lambda index: self._place(source, first + index, lines[index]), length=len(lines)
         )
+
+    def _place(self, source: Source, number: int, line: str) -> str:
+        """Return a line's place, with its key. In an uncounted split, only the place has its number."""
+        place = source.quote(number, line)
+        return located(place, place, key=facts_of(place)["line"]) if source.is_uncounted else place
 
     def _joined(self, source: Source, records: _Records) -> Batch:
         """Return a batch of records of several lines, less those that cannot be decoded and are rejected."""

@@ -170,7 +170,8 @@ cdef int op_bool(Arena arena, Value** args, Value* out) except -1:
     return set_bool(out, is_true(args[0]))
 
 
-cdef tuple TYPES = (None, type(None), bool, int, float, str, str, None, None, tuple, list, dict, set)  # by tag
+# The class of the values of each tag, where that is one class.
+cdef tuple TYPES = (None, type(None), bool, int, float, str, str, None, None, tuple, list, dict, set)
 
 
 cdef int op_isinstance(Arena arena, Value** args, Value* out) except -1:

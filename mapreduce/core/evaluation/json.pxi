@@ -1,4 +1,4 @@
-# Parses JSON into values. Each function returns 0 for anything that is not plainly right, as the scanner does.
+# Parses JSON into values. As in the scanner, 0 is returned for anything that is not plainly right.
 
 cimport cython
 from libc.stdint cimport int64_t, uint64_t, uint8_t
@@ -57,7 +57,9 @@ cdef inline int take_json(Arena arena, Span* rest, int tag, Value* out, int dept
     if <uint8_t>word_at(rest[0], 0) > c"9":
         if take_word(rest, b"null"):
             return set_none(out)
-        return set_bool(out, True) if take_word(rest, b"true") else take_word(rest, b"false") and set_bool(out, False)
+        if take_word(rest, b"true"):
+            return set_bool(out, True)
+        return take_word(rest, b"false") and set_bool(out, False)
     if take_short_integer(rest, &number):
         return set_int(out, number)
     if not take_json_number(rest, &text):
@@ -73,9 +75,9 @@ cdef int take_json_object(Arena arena, Span* rest, int tag, Value* out, int dept
     cdef Value name, item
     cdef bint goes_on = not take_mark(rest, c"}")
     while goes_on:
-        if not (take_mark(rest, c'"') and take_json_string(arena, rest, tag, &name) and take_mark(rest, c":")):
+        if not (take_mark(rest, c'"') and take_json_string(arena, rest, tag, &name)):
             return 0
-        if not take_json(arena, rest, tag, &item, depth + 1):
+        if not (take_mark(rest, c":") and take_json(arena, rest, tag, &item, depth + 1)):
             return 0
         put_item(arena, box, &name, item)
         goes_on = take_mark(rest, c",")
@@ -107,8 +109,8 @@ cdef struct Member:  # of the objects that have one layout
 cdef class LineParser:
     """Parses lines of JSON. With `fields`, an object gets no others.
 
-    Most lines have the layout of the one before: the same names, in the same order and spelling. Such a line's
-    names are only compared with those bytes, and its dict shares their values.
+    Most lines have the layout of the one before: the same names, in the same order and spelling. Such a
+    line's names are only compared with those bytes, and its dict shares their values.
     """
 
     cdef Arena arena
@@ -149,7 +151,7 @@ cdef class LineParser:
         return ends_object(rest)
 
     cdef int learn_layout(self, Value* line) except -1:
-        """Take a line's layout for the next lines. Return False unless it is an object with different names."""
+        """Take a line's layout for the next. Return False unless it is an object with no name twice."""
         cdef Span lead, rest = span_in(line)
         cdef Value name, names
         cdef Box* box = self.arena.new_box(DICT, 8, &names)

@@ -76,7 +76,7 @@ cdef class CompiledLoop(Loop):
             self.flush()
 
     cdef int run_with_fallbacks(self) except -1:
-        """Run the loop, and call the function wherever the machine raises. A `try` for each record is slow."""
+        """Run the loop, and call the function wherever the machine raises. A `try` per record is slow."""
         for _ in range(FALLBACKS_AT_ONCE):
             try:
                 return Loop.run(self)
@@ -153,7 +153,8 @@ cdef class CompiledLoop(Loop):
 
     cdef int add_objects(self, Collector out, Pair* pair) except -1:
         cdef Arena arena = self.machine.arena
-        return out.add(object_of(arena, &pair.key, FOR_OUTPUT, 0), object_of(arena, &pair.value, FOR_OUTPUT, 0))
+        key = object_of(arena, &pair.key, FOR_OUTPUT, 0)
+        return out.add(key, object_of(arena, &pair.value, FOR_OUTPUT, 0))
 
     cdef int tally(self) except -1:
         cdef Box* tallies = self.tallies.to.box

@@ -30,7 +30,8 @@ cdef extern from "Python.h":
 
 
 cdef enum Kind:
-    OPERATE, MOVE, JUMP, JUMP_IF, JUMP_UNLESS, CURSOR, NEXT, STEP, UNPACK, CLEAR, CHECK, EMIT, COUNT, END, GIVE_UP
+    OPERATE, MOVE, JUMP, JUMP_IF, JUMP_UNLESS, CURSOR, NEXT, STEP
+    UNPACK, CLEAR, CHECK, EMIT, COUNT, END, GIVE_UP
 
 
 cdef dict KINDS = {  # for each name: its kind, and its least number of operands
@@ -235,10 +236,11 @@ cdef class Machine:
             PyTuple_SET_ITEM(arguments, index, argument)
         cdef size_t positional = at.count - len(keywords)
         cdef PyObject* names = <PyObject*>keywords if keywords else NULL
+        cdef PyObject** given = PySequence_Fast_ITEMS(arguments)
         if type(definition) is str:
-            result = PyObject_VectorcallMethod(definition, PySequence_Fast_ITEMS(arguments), positional, names)
+            result = PyObject_VectorcallMethod(definition, given, positional, names)
         else:
-            result = PyObject_Vectorcall(definition, PySequence_Fast_ITEMS(arguments), positional, names)
+            result = PyObject_Vectorcall(definition, given, positional, names)
         cdef Value value
         if adopt(self.arena, <PyObject*>result, &value, 0):
             # The result may hold a copy of an argument's part, which a change to that part would not reach.
@@ -290,10 +292,11 @@ cdef class Machine:
 
 cdef int trust_types(Value* constant) except -1:
     """Let CPython be asked about the classes in a tuple, as `isinstance` takes them."""
+    cdef Value* items = constant.to.items
     cdef size_t index
     for index in range(constant.size):
-        if constant.to.items[index].tag == FOREIGN and is_pure_function(<object>constant.to.items[index].to.object):
-            constant.to.items[index].tag = OBJECT
+        if items[index].tag == FOREIGN and is_pure_function(<object>items[index].to.object):
+            items[index].tag = OBJECT
     return 0
 
 
@@ -321,7 +324,7 @@ cdef int take_character(Value* text, Value* cursor, Value* out) except -1:
 
 
 cdef inline int take_step(Value** args, Value* out) except -1:
-    """Set `out` to a range's next number, given that number, the stop and the step. Return False at the end."""
+    """Set `out` to a range's next number, given it, the stop and the step. Return False at the end."""
     if not (is_integer(args[0]) and is_integer(args[1]) and is_integer(args[2]) and args[2].to.integer):
         give_up()
     cdef int64_t number = args[0].to.integer

@@ -40,7 +40,7 @@ cdef enum:
     ANY = 1 << 30
 
 
-cdef dict OPERATIONS = {}  # for each name: the operation's address, and the numbers of arguments that it takes
+cdef dict OPERATIONS = {}  # for each name: the operation's address, and how many arguments it takes
 
 
 cdef int define(str name, Operation operation, int least, int most) except -1:

@@ -96,7 +96,7 @@ cdef class LineRecords(ListedRecords):
 
 
 def line_records(bytes data not None, first):
-    """Return the lines of some bytes, numbered from `first` unless that is None, or None if they are not UTF-8."""
+    """Return the lines of some bytes, or None if those are not UTF-8. `first` is a number or None."""
     cdef LineRecords records = LineRecords()
     records.arena.own(data)
     records.first_key = int_value(0, NONE) if first is None else int_value(first, INT)

@@ -67,7 +67,8 @@ cdef class RowRecords(ListedRecords):
         cdef Value* row = self.cells.data() + (self.taken - 1) * self.width
         cdef size_t column
         if self.names is None:
-            return self.key, [object_of(self.arena, &row[column], FOR_OUTPUT, 0) for column in range(self.width)]
+            cells = [object_of(self.arena, &row[column], FOR_OUTPUT, 0) for column in range(self.width)]
+            return self.key, cells
         if not (self.is_only_read and self.last is not None and Py_REFCNT(self.last) == 1):
             self.last = PyDict_Copy(self.template)  # Its keys are then in their places already.
         made = self.last
@@ -108,7 +109,7 @@ cdef class RowRecords(ListedRecords):
         return True
 
     def fill_from_arrow(self, size_t column, str layout not None, size_t offset, valid, data, ends=None):
-        """Fill a column from the buffers of a valid Arrow array. `layout` is its format in Arrow's C interface."""
+        """Fill a column from the buffers of a valid Arrow array, given its format in the C interface."""
         cdef Value* cell = self.first_cell(column)
         cdef Span bits = self.hold(valid), values = self.hold(data), offsets = self.hold(ends)
         cdef Py_UCS4 code = layout[0]
@@ -151,7 +152,8 @@ cdef inline int read_arrow_cell(Py_UCS4 code, Span values, Span offsets, size_t 
 
 cdef inline int text_of_cell(Arena arena, str text, CsvCell cell, Value* out) except -1:
     if PyUnicode_IS_ASCII(text) and not cell.has_doubled_quote:
-        return set_value(out, text_value(Span(ascii_span(text).data + cell.start, cell.stop - cell.start), ASCII))
+        out[0] = text_value(Span(ascii_span(text).data + cell.start, cell.stop - cell.start), ASCII)
+        return 1
     return put_cell_text(&arena.scratch, text, cell) and arena.copy_text(filled(&arena.scratch), TEXT, out)
 
 

@@ -51,13 +51,17 @@ cdef int op_list_of(Arena arena, Value** args, Value* out) except -1:
 cdef int op_tuple(Arena arena, Value** args, Value* out) except -1:
     if args[0].tag == TUPLE:
         return set_value(out, args[0][0])
-    return LIST <= args[0].tag <= DICT and copy_sequence(arena, TUPLE, items_in(args[0]), count_in(args[0]), out)
+    if not LIST <= args[0].tag <= DICT:
+        return 0
+    return copy_sequence(arena, TUPLE, items_in(args[0]), count_in(args[0]), out)
 
 
 cdef int op_list(Arena arena, Value** args, Value* out) except -1:
     if not args[0]:
         return op_list_of(arena, args, out)
-    return TUPLE <= args[0].tag <= DICT and copy_sequence(arena, LIST, items_in(args[0]), count_in(args[0]), out)
+    if not TUPLE <= args[0].tag <= DICT:
+        return 0
+    return copy_sequence(arena, LIST, items_in(args[0]), count_in(args[0]), out)
 
 
 cdef int op_copy(Arena arena, Value** args, Value* out) except -1:

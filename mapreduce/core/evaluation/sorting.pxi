@@ -40,7 +40,9 @@ cdef int merge_sort(Ranked* entries, Ranked* spare, size_t count, Order wanted) 
                 place -= 1
             entries[place] = entry
         return 1
-    if not (merge_sort(entries, spare, half, wanted) and merge_sort(entries + half, spare, count - half, wanted)):
+    if not merge_sort(entries, spare, half, wanted):
+        return 0
+    if not merge_sort(entries + half, spare, count - half, wanted):
         return 0
     memcpy(spare, entries, half * sizeof(Ranked))
     for place in range(count):

@@ -170,7 +170,8 @@ cdef int op_rstrip(Arena arena, Value** args, Value* out) except -1:
 cdef inline bint has_at_side(Value* text, Value* part, Side side) noexcept:
     if part.size > text.size:
         return False
-    return equal(Span(text.to.text + (text.size - part.size if side == RIGHT else 0), part.size), span_in(part))
+    cdef size_t start = text.size - part.size if side == RIGHT else 0
+    return equal(Span(text.to.text + start, part.size), span_in(part))
 
 
 cdef inline int set_if_at_side(Value** args, Side side, Value* out) noexcept:

@@ -27,7 +27,8 @@ cdef enum:
 cdef inline Py_ssize_t position_of(Arena arena, Box* box, Value* key) except -1:
     """Return the position of a key among a dict's or set's, or ABSENT."""
     cdef size_t position
-    if box.size <= MAX_ROW_KEYS and key.tag == ASCII and not box.index:  # A row's names are often the program's own texts.
+    # A row's names are often the very texts that the program has.
+    if box.size <= MAX_ROW_KEYS and key.tag == ASCII and not box.index:
         for position in range(box.size):
             if not memcmp(&box.items[position], key, sizeof(Value)):
                 return position

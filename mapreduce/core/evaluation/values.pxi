@@ -1,4 +1,4 @@
-# Values, and the arena in which their parts live until a record is done. leaves/evaluator.pxd has the structs.
+# Values, and the arena in which their parts live until a record is done. evaluator.pxd has the structs.
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t

@@ -59,7 +59,7 @@ cdef class Collector:
         raise NotImplementedError
 
     cdef int add_counted(self, Span text, int64_t number) except -1:
-        """Add the commonest pair, a str and an integer, if there is a way that needs no encoding. Say if so."""
+        """Add the commonest pair, a str and an integer, if that needs no encoding. Return whether it did."""
         return False
 
     cdef int add_record(self, Record* record) except -1:

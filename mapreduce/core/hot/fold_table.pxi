@@ -158,7 +158,8 @@ cdef class Folder(Collector):
         return self.add_to_each(number - 1, &item, 1)
 
     cdef int add_counted(self, Span text, int64_t number) except -1:
-        if text.size >= SHORT_FORM_BYTES or not (self.is_plain_count or self.is_plain_sum and is_small(number)):
+        cdef bint has_tally = self.is_plain_count or (self.is_plain_sum and is_small(number))
+        if not has_tally or text.size >= SHORT_FORM_BYTES:
             return False
         cdef Probe* probe = &self.queue[self.waiting]
         probe.words[0], probe.words[1] = KEY_STR | word_at(text, 0) << 8, word_at(text, 7)

@@ -88,7 +88,8 @@ cdef class RankFold(Fold):
 
         `whole` is the value, and `item` is the field of it that gives its rank if there is no `by`.
         """
-        if self.by is None and cell.flags & HAS_BAR and self.sign * real_of(item) < self.sign * bar_of(cell).rough:
+        cdef bint is_comparable = self.by is None and cell.flags & HAS_BAR
+        if is_comparable and self.sign * real_of(item) < self.sign * bar_of(cell).rough:
             return 0
         return self.consider(cell, item, whole, count)
 

@@ -22,19 +22,19 @@ def text_lines(list pairs not None, to_json_lines, encode_other):
     """Return a line for each pair: `key<TAB>value`, or the key alone if the value is None.
 
     A string is written as it is, with escapes. `to_json_lines(cells)` gives a line for each of the other keys
-    and values that JSON has a type for. For the rest, `encode_other(index, is_key)` gets the pair's index, and
-    returns the bytes or raises.
+    and values that JSON has a type for. For the rest, `encode_other(index, is_key)` gets the pair's index,
+    and returns the bytes or raises.
     """
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef Py_ssize_t index
     cdef JsonCells json_cells = JsonCells(pairs, to_json_lines)
     try:
         for index, (key, value) in enumerate(pairs):
-            if not (put_text(&out, key) or json_cells.put(&out, key)):
+            if not (put_text(&out, key) or json_cells.write(&out, key)):
                 put_encoded(&out, encode_other(index, True))
             if value is not None:
                 put_byte(&out, c"\t")
-                if not (put_text(&out, value) or json_cells.put(&out, value)):
+                if not (put_text(&out, value) or json_cells.write(&out, value)):
                     put_encoded(&out, encode_other(index, False))
             put_byte(&out, c"\n")
         return bytes_of(filled(&out))
@@ -44,7 +44,7 @@ def text_lines(list pairs not None, to_json_lines, encode_other):
 
 @cython.final
 cdef class JsonCells:
-    """The JSON of those keys and values of some pairs that fit it and are no strings, all made in one call."""
+    """The JSON of those keys and values of some pairs that fit it and are no strings, made in one call."""
 
     cdef list cells
     cdef bytes lines
@@ -64,7 +64,7 @@ cdef class JsonCells:
         except ValueError:  # such as for a lone surrogate
             self.cells = []
 
-    cdef inline int put(self, Buffer* out, cell) except -1:
+    cdef inline int write(self, Buffer* out, cell) except -1:
         """Write the next cell if it is this one, and return whether it was."""
         if self.written == len(self.cells) or self.cells[self.written] is not cell:
             return False

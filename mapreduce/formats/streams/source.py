@@ -12,6 +12,7 @@ from itertools import chain
 from typing import IO, TYPE_CHECKING, BinaryIO, NoReturn
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from framework.errors import TaskError
 from framework.executor.spills import Spills
@@ -303,6 +304,11 @@ class Source:
             run = lines or self._decoder(translate=True).decode(data, final=True)
             yield number, run
             number += count_line_feeds(run) if isinstance(run, str) else len(run)
+
+    def count_earlier_lines(self) -> None:
+        """Give the lines of an uncounted split their numbers in the file. Call it before they are read."""
+        self.split = replace(self.split, first_line=1 + self._uncounted_lines)
+        self.is_uncounted, self._uncounted_lines = False, 0
 
     def _line_called(self, number: int) -> str:
         is_known = self.split.start == 0 or self.split.first_line > 1 or self.is_uncounted

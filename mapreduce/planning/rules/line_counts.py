@@ -3,8 +3,6 @@
 A task that has to name a line then counts those before its split by itself.
 """
 
-import dataclasses
-
 from msgspec.structs import replace
 
 from mapreduce.config import BatchMapper, Mapper, TableMapper, overrides
@@ -19,11 +17,10 @@ def skip_line_counts(graph: Graph) -> Graph:
     for _, node in graph.each(Map):
         scan = graph[node.source]
         # With records to skip, every task might count all the lines before its own.
-        if not isinstance(scan, Scan) or scan.step.allowance.limit:
+        if not (isinstance(scan, Scan) and scan.input.surveys) or scan.step.allowance.limit:
             continue
         if scan.input.is_quick_to_count and _needs_no_numbers(node.mapper, scan.input):
-            feed = dataclasses.replace(scan.input.feed, counts_lines=False)
-            changed[node.source] = replace(scan, input=replace(scan.input, feed=feed, surveys=()))
+            changed[node.source] = replace(scan, input=replace(scan.input, surveys=()))
     return graph.replacing(changed)
 
 
@@ -35,4 +32,6 @@ def _needs_no_numbers(mapper: Mapper, source: Input) -> bool:
         return type(reader).__module__ == "mapreduce.formats.jsonlines"  # Its keys are paths.
     from mapreduce.analysis.fields import fields_read
 
-    return not has_process_setup(mapper) and fields_read(mapper.map, 0) == frozenset()
+    return (
+        not (reader.record_start or has_process_setup(mapper)) and fields_read(mapper.map, 0) == frozenset()
+    )

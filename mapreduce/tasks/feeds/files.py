@@ -19,6 +19,7 @@ from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.debugging import IN_THE_DEBUGGER
 from mapreduce.tasks.feeds.shares import Share
 from mapreduce.tasks.feeds.stretch import Reject, Stretch
 
@@ -30,16 +31,16 @@ class FileFeed:
     reader: Reader
     encoding: str
     errors: str
-    settled: str | None = None  # the stage that completes divided files' splits from their surveys
+    # The stage that completes divided files' splits from their surveys. With none, no lines are counted.
+    settled: str | None = None
     named: bool = True  # Records have the file's path. False for our own copy of a program's items.
     integer_columns: tuple[str, ...] = ()  # the columns of the input's Hive folders that hold integers
     is_trial: bool = False  # The task will stop early, so its splits do not say how much it reads.
-    counts_lines: bool = True  # Otherwise no survey is made, since only an error needs a line's number.
     only: Split | None = None  # the one split to read, if the task takes them one at a time
 
     def needs_survey(self, split: Split) -> bool:
         """Return whether the split can be read only after a survey of its file's other splits."""
-        surveys = (self.reader.surveys and self.counts_lines) or self.can_share(split.file)
+        surveys = self.reader.surveys or self.can_share(split.file)
         return not split.whole and not self._is_archive(split) and surveys
 
     def can_share(self, file: InputFile) -> bool:
@@ -89,7 +90,10 @@ class FileFeed:
     def _batches(self, split: Split, task: TaskContext, reject: Reject, wants: Wants) -> Iterator[Batch]:
         """Yield the batches of one split of a file that is no archive."""
         with self.open(split, task, reject) as source:
-            source.wants, source.is_uncounted = wants, not self.counts_lines
+            source.wants = wants
+            source.is_uncounted = self.needs_survey(split) and not self.settled
+            if source.is_uncounted and task.attempt.id == IN_THE_DEBUGGER:  # The user can look at the key.
+                source.count_earlier_lines()
             if wants.spares_objects:
                 source.chunk_bytes = LARGE_CHUNK_BYTES
             if not split.whole and self.can_share(split.file):
