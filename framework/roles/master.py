@@ -118,6 +118,8 @@ class MasterRole:
             done = [id_ for id_ in draining if copies.may_leave_alone(id_)]
         else:
             done = [id_ for id_ in draining if self.tracker.is_drained(id_) and copies.handed_over(id_)]
+            for id_ in done:
+                copies.release(id_)
         return [self.followers.workers[id_].session.send(messages.Stop()) for id_ in done]
 
     def leave(self) -> list[Effect]:

@@ -81,6 +81,10 @@ class Copies:
         disk = self.disks.get(worker)
         return bool(disk and disk.draining and disk.complete and not disk.needed)
 
+    def release(self, worker: str) -> None:
+        """Let a worker go that has handed everything over. A holder that drains later answers for itself."""
+        self.disks[worker].is_released = True
+
     def may_leave_alone(self, worker: str) -> bool:
         """Return whether a draining worker is done, given that no other worker is there to take its blobs."""
         disk = self.disks.get(worker)
@@ -303,8 +307,9 @@ class Copies:
         confirm = tuple(name for name in disk.confirm if name in disk.held)
         delete = tuple(disk.delete[:DELETES_AT_ONCE])
         disk.confirm, disk.delete = [], disk.delete[DELETES_AT_ONCE:]
+        last_copies = 0 if disk.is_released else len(disk.last_copies)
         return messages.Commands(
-            confirm=confirm, delete=delete, copy=copy, space=disk.space(), last_copies=len(disk.last_copies)
+            confirm=confirm, delete=delete, copy=copy, space=disk.space(), last_copies=last_copies
         )
 
     def _drop_oldest_bundles(self, disk: Disk) -> None:

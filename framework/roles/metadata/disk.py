@@ -35,6 +35,7 @@ class Disk:
     copying: set[str] = field(default_factory=set)  # the batch that it was last told to copy
 
     draining: bool = False  # whether the worker is about to leave, and is handing its blobs over
+    is_released: bool = False  # It has handed everything over, and has been told that it may leave.
     drain_began_at: float = 0
     waits_for_a_worker: bool = False  # It must not leave while no worker can take its last copies.
     needed: dict[str, None] = field(default_factory=dict)  # blobs that others have yet to take from it

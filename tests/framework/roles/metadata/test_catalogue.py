@@ -295,6 +295,17 @@ def test_a_draining_worker_is_done_once_others_have_its_blobs_with_a_name_or_wit
     assert master.catalogue.copies.handed_over("a1")
 
 
+def test_a_worker_that_was_let_go_does_not_answer_for_a_holder_that_drains_later():
+    master = Master()
+    master.joins("a1"), master.joins("a2")
+    master.stores("/f", "a1", "a2")
+    master.checks_in("a1", draining=True)
+    assert master.catalogue.copies.handed_over("a1")
+    master.catalogue.copies.release("a1")
+    assert master.checks_in("a2", draining=True).last_copies == 1
+    assert master.checks_in("a1", draining=True).last_copies == 0
+
+
 def test_a_draining_worker_keeps_an_only_copy_until_a_new_master_has_a_worker_to_take_it():
     master = Master()
     blob = master.stores("/f")
