@@ -1,0 +1,255 @@
+"""A job gives the same with `compile=False` as without, wherever its records come from."""
+
+import json
+import re
+from datetime import date
+from random import Random
+
+import pytest
+
+from mapreduce import Items, Mapper, MapReduce
+from mapreduce.formats import Csv, JsonLines, Lines, Parquet
+from tests.support import corners
+from tests.support.both_ways import both_ways
+from tests.support.evaluator import switch_checks_off
+from tests.support.generated import row_of
+from tests.support.jobs import collect
+from tests.support.programs import write
+
+every_tolerance = pytest.mark.parametrize("skip_bad_records", [0, 1000], ids=["strict", "skipping"])
+
+
+@pytest.fixture(autouse=True)
+def unchecked(work, monkeypatch):
+    switch_checks_off(monkeypatch)
+
+
+def whole(key, value):
+    yield key, value
+
+
+def two_fields(_, row):
+    yield str(row["a"]), (row.get("b"), "c" in row)
+
+
+def two_fields_in_python(_, row):
+    with memoryview(b""):  # The compiler refuses this, so the fields are only pruned.
+        yield str(row["a"]), (row.get("b"), "c" in row)
+
+
+def changes_its_row_and_falls_back(_, row):
+    row["a"] = [row.pop("a"), len(row)]
+    if len(str(row["a"])) % 3 == 0:
+        "".format_map(globals())
+    yield 0, row
+
+
+every_mapper = pytest.mark.parametrize(
+    "mapper", [whole, two_fields, two_fields_in_python, changes_its_row_and_falls_back]
+)
+
+
+def assert_ran(ways, mapper):
+    assert bool(ways.get("compiled")) == (mapper is not two_fields_in_python), ways
+
+
+class Words(Mapper):
+    def map(self, number, line):
+        self.context.count("characters", len(line))
+        for word in line.split():
+            yield word, (number, 12 // (len(word) - 11), self.context.path)
+            self.context.count("words")
+
+
+LINES = "\n".join([*corners.TEXTS, "a\r", "\rb\rc", "\ufeffd", "", "last"]).encode(errors="replace")
+
+
+@every_tolerance
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (LINES, {}),
+        (LINES, {"split_size": 100}),
+        (LINES, {"reader": Lines(numbers=False)}),
+        (LINES + b"\nfine elevenchars\nafter\n", {}),
+        *((b"a b\nc \xff\xc3 d\n\xed\xa0\x80\ne\xc3", {"errors": each}) for each in ("strict", "replace", "surrogateescape")),
+        (b"a \xe9\x85\xa0b\n", {"encoding": "latin-1"}),
+        ("a é\n😀\r\n".encode("utf-16"), {"encoding": "utf-16"}),
+    ],
+    ids=["plain", "split", "unnumbered", "error", "invalid", "replaced", "escaped", "latin-1", "utf-16"],
+)
+def test_lines(data, options, skip_bad_records):
+    write("in.txt", data)
+    both_ways(lambda: MapReduce("in.txt", Words(), skip_bad_records=skip_bad_records, **options))
+
+
+def test_lines_are_read_by_the_evaluator():
+    write("in.txt", LINES)
+    assert both_ways(lambda: MapReduce("in.txt", Words())).ways == {"compiled": LINES.count(b"\n") + 1}
+
+
+TYPES = {"a": int, "b": float, "c": bool, "d": date}
+GOOD_CSV = 'a,b,c,d,e\n1,0.5,true,2020-02-29,x\n,,,,\n-0,-0.0,False,0001-01-01,"é,""\n"\r\n7,nan,1,9999-12-31,😀\0\n'
+
+
+@every_mapper
+@pytest.mark.parametrize("types", [None, TYPES], ids=["untyped", "typed"])
+def test_csv(mapper, types):
+    write("in/k=1/part.csv", GOOD_CSV.encode())
+    assert_ran(both_ways(lambda: MapReduce("in", mapper, reader=Csv(types=types))).ways, mapper)
+
+
+def test_csv_with_no_header():
+    write("in.csv", GOOD_CSV.encode())
+    assert both_ways(lambda: MapReduce("in.csv", whole, reader=Csv(header=False))).ways == {"compiled": 5}
+
+
+@every_tolerance
+@pytest.mark.parametrize("mapper", [two_fields, two_fields_in_python])
+@pytest.mark.parametrize(
+    "row",
+    [b"x,1,1,,", b"1_0, 1 ,TRUE,,", b"9" * 30 + b",1e999,0,,", b"1,1,perhaps,,", b"1,1,1,2021-02-29,", b"1,1"]
+    + [b"1,1,1,2020-W01-1,", b"1,1,1,,\xff", b"1,1,1,,,,x", b'1,1,1,,"open', b"1,1,1,,'=1"],
+    ids=repr,
+)
+def test_an_unusual_csv_row(row, mapper, skip_bad_records):
+    write("in.csv", GOOD_CSV.encode() + row + b"\n2,2,0,,\n")
+    both_ways(lambda: MapReduce("in.csv", mapper, reader=Csv(types=TYPES), skip_bad_records=skip_bad_records))
+
+
+def test_the_spellings_of_numbers_in_csv():
+    for number, text in enumerate(corners.NUMERALS):  # One unusual cell leaves its whole batch to Python.
+        write(f"in/{number}.csv", f'a,b\n"{text}",1\n'.encode())
+        write(f"in/{number}-real.csv", f'a,b\n1,"{text}"\n'.encode())
+    reader = Csv(types={"a": int, "b": float})
+    assert both_ways(lambda: MapReduce("in", whole, reader=reader, skip_bad_records=1000)).ways["compiled"]
+
+
+GOOD_JSON = '{"a":1,"b":[0.5,{"c":null}],"z":"é\\n"}\n{"c":true, "a" : "\\u00e9","a":-0.0}\r\n{"\\u0061":1e2}\n'
+
+
+@every_mapper
+@pytest.mark.parametrize(("folder", "types"), [("in", None), ("in/k=1", None), ("in", {"z": str})])
+def test_json_lines(mapper, folder, types):
+    write(f"{folder}/part.jsonl", GOOD_JSON.encode())
+    assert_ran(both_ways(lambda: MapReduce("in", mapper, reader=JsonLines(types=types))).ways, mapper)
+
+
+@every_tolerance
+@pytest.mark.parametrize("mapper", [whole, two_fields, two_fields_in_python])
+@pytest.mark.parametrize("line", ["%s", '{"a":%s}', '{"a":1,"unread":%s}'])
+def test_unusual_json(line, mapper, skip_bad_records):
+    for number, text in enumerate([*corners.JSONS, '"\udcff"']):
+        write(f"in/{number:03}.jsonl", f'{{"a":0}}\n{line % text}\n'.encode(errors="surrogatepass"))
+    both_ways(lambda: MapReduce("in", mapper, reader=JsonLines(), skip_bad_records=skip_bad_records))
+
+
+@every_mapper
+@pytest.mark.parametrize(
+    "kind", ["int64", "int32", "double", "bool", "string", "large_string", "uint64", "float", "date32", "binary"]
+)
+def test_parquet(mapper, kind):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    texts = [text for text in corners.TEXTS if not re.search("[\ud800-\udfff]", text)]
+    cells = {
+        "int64": [0, -1, 2**63 - 1, -(2**63)],
+        "int32": [0, -1, 2**31 - 1, -(2**31)],
+        "uint64": [0, 2**64 - 1, 1],
+        "double": corners.FLOATS,
+        "float": [0.1, -0.0, 1.0],
+        "bool": [True, False, True] * 5,
+        "date32": [date.min, date.max, date.min],
+        "binary": [b"", b"\xff\0", b"a"],
+    }.get(kind, texts)
+    column = pyarrow.array([None, *cells, None], pyarrow.type_for_alias(kind))
+    others = {"b": [[1, None]] * len(column), "z": [{"x": 1}] * len(column), "y": pyarrow.nulls(len(column), "string")}
+    parquet.write_table(pyarrow.table({"a": column, **others}), "in.parquet", row_group_size=11)
+    assert_ran(both_ways(lambda: MapReduce("in.parquet", mapper, reader=Parquet())).ways, mapper)
+
+
+@pytest.mark.parametrize("column", ["a", "unread"])
+def test_parquet_with_invalid_utf_8(column):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    invalid = pyarrow.array([b"fine", b"\xff"]).view(pyarrow.string())
+    parquet.write_table(pyarrow.table({"a": [1, 2], column: invalid}), "in.parquet")
+    both_ways(lambda: MapReduce("in.parquet", two_fields, reader=Parquet()))
+
+
+def rows(count):
+    random = Random(1)
+    made = [row_of(random) for _ in range(count)]
+    return [row | {"a": row["any"], "b": row["f"]} for row in made]
+
+
+@every_mapper
+@pytest.mark.parametrize("fuse", [False, True], ids=["frames", "fused"])
+def test_an_earlier_step(mapper, fuse):
+    ran = both_ways(lambda: MapReduce(MapReduce(Items(rows(60)), whole), mapper), fuse=fuse)
+    assert ran.ways["compiled"] > 20
+
+
+def by_word(_, row):
+    for word in row["strs"]:
+        yield word, row["n"]
+        yield (word, 1), [row["f"], row["s"], row["table"]]
+
+
+def first_and_last(key, values):
+    return len(values), values[0], values[-1], values.count(values[0])
+
+
+def first_two(key, values):
+    for value in values[:2]:
+        yield key, value
+
+
+def changes_its_values_and_falls_back(key, values):
+    last = values.pop()
+    if isinstance(last, list):
+        last.append(key)
+    return last, len(values)
+
+
+@pytest.mark.parametrize("reducer", [collect, first_and_last, changes_its_values_and_falls_back])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"combiner": first_two}, {"memory": 1, "partitions": 2}, {"sort_values": repr}, {"sort_key": repr}],
+    ids=["plain", "combined", "spilled", "sorted values", "sorted keys"],
+)
+def test_groups(reducer, options):
+    assert both_ways(lambda: MapReduce(Items(rows(40)), by_word, reducer, **options)).ways["compiled"] > 20
+
+
+def fails_at_seven(key, values):
+    yield key, 1 // (key - 7)
+
+
+def bad_key_at_seven(key, values):
+    yield ([] if key == 7 else key), 1
+
+
+@pytest.mark.parametrize("role", ["reducer", "combiner"])
+@pytest.mark.parametrize("function", [fails_at_seven, bad_key_at_seven])
+def test_an_error_in_a_group_names_its_key(function, role):
+    options = {"reducer": collect, role: function}
+    both_ways(lambda: MapReduce(Items(range(9)), whole, **options))
+
+
+class CountsAroundABadKey(Mapper):
+    def map(self, _, line):
+        self.context.count("before")
+        yield line, 1
+        yield ([] if line == "bad" else line), 2
+        self.context.count("after")
+
+
+@every_tolerance
+def test_a_record_with_a_bad_key(skip_bad_records):
+    write("in.txt", "a\nbad\nb\n")
+    both_ways(lambda: MapReduce("in.txt", CountsAroundABadKey(), collect, skip_bad_records=skip_bad_records))
+
+
+@pytest.mark.parametrize("writer", [JsonLines(), Csv()], ids=["json", "csv"])
+def test_a_value_that_a_writer_refuses_is_traced_to_its_record(writer):
+    write("in.jsonl", "".join(json.dumps({"a": number, number: 1}) + "\n" for number in range(3)))
+    both_ways(lambda: MapReduce("in.jsonl", whole, None, "out", reader=JsonLines(), writer=writer, overwrite=True))
