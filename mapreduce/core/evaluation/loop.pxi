@@ -2,20 +2,23 @@
 
 cimport cython
 from libc.stdint cimport uint64_t
-from libcpp.vector cimport vector
 
 from mapreduce.core.leaves.evaluator cimport DICT, INT, Box, Value
-from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, Collector, Groups, Loop
+from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, RECORDS_AT_ONCE, Collector, Groups, Loop
 from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport COUNT, Machine, Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport GroupRecords, ObjectRecords, Records  # in records.pxi
 from mapreduce.core.leaves.evaluator cimport ABSENT, add_key, position_of  # in tables.pxi
-from mapreduce.core.leaves.evaluator cimport MAX_ARENA_BYTES, Arena, int_value, span_in  # in values.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
+    MAX_ARENA_BYTES, Arena, int_value, is_text, span_in,
+)
 
 
 cdef enum:
     FEW_FALLBACKS = 64  # Up to so many say little about the records to come.
+    FALLBACKS_AT_ONCE = 256  # between two pauses
+    COMPILED_AT_ONCE = 16 * RECORDS_AT_ONCE
     HEAVY_JUMPS = 100_000  # A record that takes so many is not worth running both ways.
 
 
@@ -35,7 +38,7 @@ cdef class CompiledLoop(Loop):
     cdef bint may_change_constants  # Taking a record from the source may run the user's code.
     cdef bint is_stale  # The user's code has run since the constants were last checked.
     cdef bint is_checking  # Records are still being run both ways.
-    cdef bint is_handing_over
+    cdef bint is_evaluating, is_handing_over  # where an exception comes from
     cdef size_t handed  # how many of the machine's pairs the collector has
     cdef Arena tally_arena
     cdef Value tallies  # a dict of what the records since the last flush have counted
@@ -45,6 +48,7 @@ cdef class CompiledLoop(Loop):
     def use(self, program, size_t most_bytes, supervisor):
         """Run this program from now on. A record may take `most_bytes`."""
         self.machine, self.supervisor = Machine(program, most_bytes), supervisor
+        self.records_at_once = COMPILED_AT_ONCE
         self.is_checking, self.tally_arena = supervisor.wants_checks(), Arena(MAX_ARENA_BYTES)
         self.tally_arena.new_box(DICT, 0, &self.tallies)
 
@@ -62,14 +66,29 @@ cdef class CompiledLoop(Loop):
             return Loop.run(self)
         self.is_stale = True
         try:
-            return Loop.run(self)
+            return bool(self.run_with_fallbacks())
         except Exception:
             if self.machine is not None and self.is_handing_over:  # The collector has refused a pair.
                 self.key, _ = self.source.objects()
             raise
         finally:
-            self.is_handing_over = False
+            self.is_evaluating = self.is_handing_over = False
             self.flush()
+
+    cdef int run_with_fallbacks(self) except -1:
+        """Run the loop, and call the function wherever the machine raises. A `try` for each record is slow."""
+        for _ in range(FALLBACKS_AT_ONCE):
+            try:
+                return Loop.run(self)
+            except Exception:
+                if not self.is_evaluating:
+                    raise
+            # The function is called outside the handler, so that an error of its own has no context of ours.
+            self.is_evaluating = False
+            self.fall_back()
+            if (self.pending is not None and self.drain()) or self.out.is_full():
+                break
+        return True
 
     cdef int call_next(self) except -1:
         if self.machine is None:
@@ -81,15 +100,12 @@ cdef class CompiledLoop(Loop):
             self.is_stale = False
             if not self.machine.refresh():
                 return self.stop("a function or pattern that it uses has been replaced")
-        try:
-            self.machine.run(self.source)
-        except Exception:
-            pass  # The function is called outside this block, so that its error has no context of ours.
-        else:
-            if self.is_checking and not self.check():
-                return self.stop("its compiled form gave another result")
-            return self.commit()
-        return self.fall_back()
+        self.is_evaluating = True
+        self.machine.run(self.source)
+        self.is_evaluating = False
+        if self.is_checking and not self.check():
+            return self.stop("its compiled form gave another result")
+        return self.commit()
 
     cdef inline int commit(self) except -1:
         """Take the counts and pairs of a record that the machine has finished. Return True."""
@@ -97,7 +113,7 @@ cdef class CompiledLoop(Loop):
         if self.machine.counts.size():
             self.tally()
         self.handed = 0
-        if self.machine.pairs.size():
+        if self.machine.emitted:
             self.hand_over()
         return True
 
@@ -107,13 +123,14 @@ cdef class CompiledLoop(Loop):
     cdef inline int hand_over(self) except -1:
         """Add the machine's pairs until the collector is full. Return whether it had to stop for a pause."""
         cdef Collector out = self.out
-        cdef vector[Pair]* pairs = &self.machine.pairs
+        cdef Pair* pairs = self.machine.pairs.data()
+        cdef size_t count = self.machine.emitted
         self.pending, self.is_handing_over = None, True
-        while self.handed < pairs.size():
+        while self.handed < count:
             if self.handed and out.is_full():
                 self.pending = HANDING_OVER
                 break
-            self.add(out, &pairs[0][self.handed])
+            self.add(out, &pairs[self.handed])
             self.handed += 1
             out.pairs += 1
             out.room -= 1
@@ -121,6 +138,9 @@ cdef class CompiledLoop(Loop):
         return out.is_full()
 
     cdef inline int add(self, Collector out, Pair* pair) except -1:
+        if pair.value.tag == INT and is_text(&pair.key):
+            if out.add_counted(span_in(&pair.key), pair.value.to.integer):
+                return 0
         if not pair.is_plain or out.key_encoding == KEYS_AS_OBJECTS:
             return self.add_objects(out, pair)
         out.key.size = out.value.size = 0
@@ -164,20 +184,21 @@ cdef class CompiledLoop(Loop):
 
     cdef int check(self) except -1:
         """Have the supervisor run the record in Python too, and return whether the results agree."""
-        if self.machine.jumps > HEAVY_JUMPS or self.machine.pairs.size() > HEAVY_JUMPS:
+        if self.machine.jumps > HEAVY_JUMPS or self.machine.emitted > HEAVY_JUMPS:
             return True
         key, value = self.source.objects()
-        pairs, counts = self.objects_of(self.machine.pairs), self.objects_of(self.machine.counts)
+        pairs = self.objects_of(self.machine.pairs.data(), self.machine.emitted)
+        counts = self.objects_of(self.machine.counts.data(), self.machine.counts.size())
         agrees = self.supervisor.agrees(key, value, pairs, counts)
         self.is_checking, self.is_stale = self.supervisor.wants_checks(), True
         return agrees
 
-    cdef list objects_of(self, vector[Pair]& pairs):
+    cdef list objects_of(self, Pair* pairs, size_t count):
         cdef Arena arena = self.machine.arena
         cdef Pair pair
         return [
             (object_of(arena, &pair.key, FOR_OUTPUT, 0), object_of(arena, &pair.value, FOR_OUTPUT, 0))
-            for pair in pairs
+            for pair in pairs[:count]
         ]
 
     cdef int fall_back(self) except -1:
@@ -194,7 +215,7 @@ cdef class CompiledLoop(Loop):
 
     cdef int stop(self, reason) except -1:
         """Call the function on this record and on all later ones. Return True."""
-        self.machine = None
+        self.machine, self.records_at_once = None, RECORDS_AT_ONCE
         self.supervisor.note_stop(reason)
         return self.call_function()
 

@@ -4,9 +4,10 @@
 from libc.stdint cimport uint64_t, uint8_t
 
 from mapreduce.core.inline.buffers cimport (
-    bytes_below, equal, find_byte, put_byte, skip_blanks, span_of, take, take_byte, take_if, word_at,
+    bytes_below, equal, find_byte, put, put_byte, skip_blanks, span_of, take, take_byte, take_if, word_at,
 )
 from mapreduce.core.inline.cells cimport take_digits
+from mapreduce.core.inline.lines cimport take_most, take_until
 from mapreduce.core.inline.python cimport lowest_bit
 from mapreduce.core.inline.strings cimport put_utf8
 from mapreduce.core.native cimport Buffer, Span
@@ -34,7 +35,7 @@ cdef inline bint take_word(Span* rest, bytes word) noexcept:
     return True
 
 
-cdef inline int take_json_text(Span* rest, Span* text, bint* has_escape) except -1:
+cdef inline bint take_json_text(Span* rest, Span* text, bint* has_escape) noexcept:
     """Take the rest of a string whose opening quote is taken. `text` gets it with its escapes as they are.
 
     Past the end, `word_at` gives zeros, which no string may hold.
@@ -53,7 +54,7 @@ cdef inline int take_json_text(Span* rest, Span* text, bint* has_escape) except 
         at += lowest_bit(stops) >> 3
         byte = word >> (lowest_bit(stops) & 56)
         if byte == c'"':
-            take(rest, at, text)
+            text[0] = take_most(rest, at)
             return take_if(rest, c'"')
         if byte != c"\\":
             return 0
@@ -68,6 +69,8 @@ cdef inline int take_json_text(Span* rest, Span* text, bint* has_escape) except 
 
 cdef inline int escaped_by(uint8_t letter) noexcept:
     """Return the byte that a backslash and this letter stand for, or -1."""
+    if letter == c"n":  # It is by far the commonest.
+        return c"\n"
     cdef Py_ssize_t place = find_byte(span_of(b'"\\/bfnrt'), letter)
     return span_of(b'"\\/\b\f\n\r\t').data[place] if place >= 0 else -1
 
@@ -90,12 +93,11 @@ cdef inline int code_at(Span text, size_t at) noexcept:
 cdef inline int unescape(Span rest, Buffer* out) except -1:
     """Set `out` to what a text stands for, once `take_json_text` has checked it."""
     cdef Span digits
-    cdef int byte, code, low
+    cdef int code, low
     out.size = 0
     while rest.size:
-        byte = take_byte(&rest)
-        if byte != c"\\":
-            put_byte(out, byte)
+        if not take_if(&rest, c"\\"):
+            put(out, take_until(&rest, c"\\"))
         elif not take_if(&rest, c"u"):
             put_byte(out, escaped_by(take_byte(&rest)))
         else:
@@ -130,7 +132,7 @@ cdef inline bint take_json_number(Span* rest, Span* text) noexcept:
     return text.size <= MAX_NUMBER_CHARS
 
 
-cdef inline int skip_json(Span* rest, int depth) except -1:
+cdef inline bint skip_json(Span* rest, int depth) noexcept:
     """Pass over one value of any type, checking it."""
     cdef Span text
     cdef bint has_escape
@@ -145,7 +147,7 @@ cdef inline int skip_json(Span* rest, int depth) except -1:
     return take_word(rest, b"null") or take_word(rest, b"true") or take_word(rest, b"false")
 
 
-cdef inline int skip_items(Span* rest, uint8_t close, int depth) except -1:
+cdef inline bint skip_items(Span* rest, uint8_t close, int depth) noexcept:
     """Pass over the rest of an object or array, up to and with the mark that closes it."""
     cdef Span name
     cdef bint has_escape
