@@ -77,14 +77,14 @@ sanitize: venv-dev
 		$(VENV) -P -m pytest -q -n 2 -o pythonpath= --capture=sys tests/mapreduce/core \
 		--ignore tests/mapreduce/core/test_bounded_memory.py tests/mapreduce/reducers \
 		tests/mapreduce/formats/test_tables.py tests/mapreduce/tasks/test_table_mapping.py \
-		tests/mapreduce/compat -m "not peers" $(ARGS)
+		tests/mapreduce/compat tests/mapreduce/compiler -m "not peers" $(ARGS)
 
 fuzz:
 	@command -v clang++ >/dev/null || { echo 'make fuzz needs clang: `apt install clang libclang-rt-dev`.' >&2; exit 1; }
 	@$(MAKE) --no-print-directory venv-fuzz
 	CC=clang CXX=clang++ MAPREDUCE_SANITIZE=address,undefined,fuzzer-no-link $(INSTRUMENT)
 	runtime="$$($(VENV) -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so"; \
-	for target in $(or $(TARGET),decoders csv); do \
+	for target in $(or $(TARGET),decoders csv evaluator frames folds json arrow); do \
 		$(INSTRUMENTED) LD_PRELOAD="$$runtime" $(VENV) -P -m tests.fuzz $$target build/fuzz/$$target \
 			-max_total_time=$(FUZZ_SECONDS) -timeout=30 -artifact_prefix=build/fuzz/ $(ARGS) || exit; \
 	done

@@ -91,7 +91,7 @@ def _key(form: bytes, _: int) -> None:
 
 
 def _records(frame: bytes, options: int) -> None:
-    if _is_small(frame):
+    if is_small(frame):
         native.sample_keys(frame, options, 1 + options % 3)
         pairs = native.PairList(1 << 20, 1 << 20)
         pairs.add_frame(frame)
@@ -120,7 +120,7 @@ def _merge(data: bytes, options: int) -> None:
 
 
 def _line_records(frame: bytes, options: int) -> None:
-    if _is_small(frame):  # Copies of a damaged line that has no bytes would never fill a chunk.
+    if is_small(frame):  # Copies of a damaged line that has no bytes would never fill a chunk.
         list(islice(_codec(options).decode(native.FrameStream([frame]), 64), 50))
     streaming = StreamingCodec(KeyCutter(b"\t", 1, b"\t"), b"\t", (), ())
     list(islice(streaming.decode(native.FrameStream([frame]), 64), 50))
@@ -186,9 +186,9 @@ def _vertices(data: bytes, options: int) -> None:
     out = VertexWriter(len, 64)
     if options & 3 == 0:
         read_vertices(data)
-    elif options & 3 == 1 and _is_small(others):
+    elif options & 3 == 1 and is_small(others):
         list(link_vertices([vertices], native.FrameStream([others]), out))
-    elif _is_small(others):
+    elif is_small(others):
         vertex = Vertex(0, 0, None, SimpleNamespace(collector=native.Writer(1, 0)), None)
         inbox = native.Groups(native.FrameStream([others]), 1 << 30)
         Sweep([vertices], inbox, out, vertex, lambda *_: None, None).run(Broadcasts())
@@ -210,7 +210,7 @@ def _count(frame: bytes) -> int:
     return writer.pairs
 
 
-def _is_small(frame: bytes) -> bool:
+def is_small(frame: bytes) -> bool:
     """A damaged frame is, so long as the records before the damage are."""
     writer = native.Writer(1, 0)
     with suppress(DamagedFrame):

@@ -22,11 +22,13 @@ def ran(step, **options):
         return Ran([str(error)], {})
     output = map(shown, result) if result.has_pairs else (Path(file).read_bytes() for file in result.files)
     counts = {name: result.stats.get(name) for name in ("records_read", "records_skipped", "records_written")}
-    return Ran([*output, shown(sorted(result.counters.items())), *result.notes, counts], records_by_way(result))
+    return Ran(
+        [*output, shown(sorted(result.counters.items())), *result.notes, counts], records_by_way(result)
+    )
 
 
 def both_ways(make_step, **options):
-    """Assert that a job gives the same output, counters and notes or the same error. Return the compiled run."""
+    """Assert that a job gives the same results or the same error both ways. Return the compiled run."""
     expected, found = (ran(make_step(), compile=allowed, **options) for allowed in (False, True))
     assert not expected.ways
     for one, other in zip_longest(expected.seen, found.seen):

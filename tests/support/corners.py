@@ -17,24 +17,110 @@ NUMBERS = [True, False, *INTEGERS, *FLOATS]
 SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2000\u2007\u200a\u2028\u2029\u202f\u205f\u3000"
 LONG = "long " + "x" * 300
 PARTS = ["", " ", "a", "ab", "aa", ",", "\0", "é", "😀", "\ud83d", "\ude00", "\xa9", "\\1"]
-TEXTS = [*PARTS, "aaa", "a,b,,c,", " a  b\tc ", "@AZ[`az{", "ΑΣ ßİǅſK", "٣²½", "a\0b", "é a é,😀", "\ud83d\ude00"]
+TEXTS = [
+    *PARTS,
+    "aaa",
+    "a,b,,c,",
+    " a  b\tc ",
+    "@AZ[`az{",
+    "ΑΣ ßİǅſK",
+    "٣²½",
+    "a\0b",
+    "é a é,😀",
+    "\ud83d\ude00",
+]
 TEXTS += [f"a{SPACES}b\u200b\x00\x1b", "0123456789abcde,0123456,89abcdef ab", "ab" * 9 + "é", LONG]
-NUMERALS = [*map(str, NUMBERS), "", "-", "+1", "-0", "007", "1_000", " 1", "1\n", "1\0", "٣", "²", "0x1f", "1e3"]
+NUMERALS = [
+    *map(str, NUMBERS),
+    "",
+    "-",
+    "+1",
+    "-0",
+    "007",
+    "1_000",
+    " 1",
+    "1\n",
+    "1\0",
+    "٣",
+    "²",
+    "0x1f",
+    "1e3",
+]
 NUMERALS += ["1.", ".5", ".", "1e", "1e+", "-.5E-3", "1e400", "1e-400", "0e999999999999999999999", "Infinity"]
-NUMERALS += ["-nan", "9007199254740993.0", "1e23", "8.5e22", "0." + "0" * 30 + "1", "0" * 5000, "9" * 19, "--1"]
+NUMERALS += [
+    "-nan",
+    "9007199254740993.0",
+    "1e23",
+    "8.5e22",
+    "0." + "0" * 30 + "1",
+    "0" * 5000,
+    "9" * 19,
+    "--1",
+]
 JSONS = [*NUMERALS, "null", "nul", "true", "falsey", "NaN", "-Infinity", "[]", "[1,]", "[1 2]", " {} ", "{,}"]
-JSONS += ['{"a":1,"b":[2.0,{"a":null}],"a":3}', '{"\\u0061":1}', '{"a" 1}', "{1:2}", '"a', '"\t"', '"\x7f"', "1 1"]
-JSONS += ['"\\ud83d\\ude00"', '"\\ud83d"', '"\\ude00\\ud83d"', '"\\u0000\\/\\b\\f\\n\\r\\t\\"\\\\"', '"\\x"', '"\\u12"']
-JSONS += ['"é\\u00e9"', '"\ud83d\\ude00"', "\ufeff1", "\v1", "\xa01", "[" * 30 + "]" * 30, "1" * 5000, "-01", "1.e1"]
+JSONS += [
+    '{"a":1,"b":[2.0,{"a":null}],"a":3}',
+    '{"\\u0061":1}',
+    '{"a" 1}',
+    "{1:2}",
+    '"a',
+    '"\t"',
+    '"\x7f"',
+    "1 1",
+]
+JSONS += [
+    '"\\ud83d\\ude00"',
+    '"\\ud83d"',
+    '"\\ude00\\ud83d"',
+    '"\\u0000\\/\\b\\f\\n\\r\\t\\"\\\\"',
+    '"\\x"',
+    '"\\u12"',
+]
+JSONS += [
+    '"é\\u00e9"',
+    '"\ud83d\\ude00"',
+    "\ufeff1",
+    "\v1",
+    "\xa01",
+    "[" * 30 + "]" * 30,
+    "1" * 5000,
+    "-01",
+    "1.e1",
+]
 
 
 def containers():
     """Return new containers: flat, nested, shared, large, and of the classes that only CPython knows."""
     shared, numbered = [1], dict(zip("abcdefghijkl", range(12), strict=True))
-    sequences = [(), (1,), (1.0, "a"), ("a", "é"), (1, None), (nan,), ((1, 2), ("a", [])), [], [1], [3, True, 1, 2.5]]
-    sequences += [["b", "", "é", "b"], [0.0, -0.0], [nan, 1.0], [shared, shared], [[2], [1, 0]], [2**63 - 1, 1]]
+    sequences = [
+        (),
+        (1,),
+        (1.0, "a"),
+        ("a", "é"),
+        (1, None),
+        (nan,),
+        ((1, 2), ("a", [])),
+        [],
+        [1],
+        [3, True, 1, 2.5],
+    ]
+    sequences += [
+        ["b", "", "é", "b"],
+        [0.0, -0.0],
+        [nan, 1.0],
+        [shared, shared],
+        [[2], [1, 0]],
+        [2**63 - 1, 1],
+    ]
     sequences += [[("a", 1), ("b", 2), ("a", 3)], list(range(20, 0, -1)), [LONG, LONG], [1e16, 1.0, -1e16]]
-    tables = [{}, {"a": 1}, {"a": shared, "é": shared}, {1: "a", "a": {"b": []}}, {1.0: 1, None: 2, (1,): 3}, numbered]
+    tables = [
+        {},
+        {"a": 1},
+        {"a": shared, "é": shared},
+        {1: "a", "a": {"b": []}},
+        {1.0: 1, None: 2, (1,): 3},
+        numbered,
+    ]
     tables += [set(), {1, 9, 17}, {"a", "b"}, frozenset({"a", 1}), Counter("abb"), OrderedDict(b=1, a=2)]
     return [*sequences, *tables, defaultdict(int, a=1)]
 

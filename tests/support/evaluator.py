@@ -116,7 +116,9 @@ class Runner:
         self._function, self._is_compiled = code.reduce if is_reducer else code.map, is_compiled
         allowed = compiling.MAY_COMPILE.set(is_compiled)
         try:
-            self._compiling = _Unchecked(code, self._function, self._task, budget_bytes, is_reducer=is_reducer)
+            self._compiling = _Unchecked(
+                code, self._function, self._task, budget_bytes, is_reducer=is_reducer
+            )
         finally:
             compiling.MAY_COMPILE.reset(allowed)
 
@@ -139,7 +141,7 @@ class Runner:
             loop = self.loop(self._read(records[start : start + RECORDS_IN_A_LOOP], source), out)
             while True:
                 try:
-                    if not _run_with_plain_pickles(loop):
+                    if not (loop.run() if collector == "pairs" else _run_with_plain_pickles(loop)):
                         break
                 except Exception as error:
                     assert not loop.is_reading, error
@@ -217,9 +219,10 @@ def compare(text, records, *, is_reducer=False, source="objects", collectors=tup
     return Share(compiled.share.compiled // len(collectors), compiled.share.reasons)
 
 
-def json_lines_as_objects(text, fields, parse):
+def json_lines_as_objects(data, fields):
     """Return the values that the evaluator's scanner finds in some lines, or None if it declines them."""
-    records = evaluator.json_records(text, "path", fields, parse)
+    lines = evaluator.line_records(data, None)
+    records = lines and evaluator.json_records(lines, "path", fields, None)
     return records and [value for _, value in records]
 
 

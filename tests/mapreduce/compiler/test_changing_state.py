@@ -1,11 +1,13 @@
 """Compiled code sees whatever other code has changed between two records."""
 
+import json
+import re
 import threading
 
 import pytest
 
 from mapreduce import Items, Mapper, MapReduce, Reducer
-from mapreduce.formats import Reader
+from mapreduce.formats import JsonLines, Reader
 from tests.support.both_ways import both_ways
 from tests.support.evaluator import compare, switch_checks_off
 from tests.support.jobs import collect
@@ -79,13 +81,17 @@ code = Code()
 
 
 def reads_state(key, _):
-    yield key, STATE["now"]
+    yield key % 2, STATE["now"]
+
+
+def last_state(ran):
+    return max(int(number) for text in ran.seen[:-2] for number in re.findall(r"\d+", text.partition(",")[2]))
 
 
 def step(*arguments, **options):
     def make():
         STATE["now"] = 0
-        return MapReduce(*arguments, **options)
+        return MapReduce(*arguments, split_size="1MB", **options)  # so that a task has many records
 
     return make
 
@@ -138,14 +144,18 @@ def test_parse_changes_state():
 class Ticks(Reducer):
     def reduce(self, key, values):
         STATE["now"] += 1
-        for value in values:
-            yield key, value
+        with memoryview(b""):
+            return max(values)
 
 
 def test_a_combiner_changes_state():
-    ran = both_ways(step(Items(range(6000)), reads_state, collect, combiner=Ticks(), memory=1))
-    assert ran.seen[0].endswith("list(0))")
-    assert not ran.seen[5999].endswith("list(0))")
+    write("in.txt", "\n" * 20_000)
+    ran = both_ways(step("in.txt", reads_state, collect, combiner=Ticks(), memory=1))
+    assert last_state(ran) > 0
+
+
+def reads_state_by_line(key, _):
+    yield key, STATE["now"]
 
 
 def ticks_and_routes(key):
@@ -154,7 +164,9 @@ def ticks_and_routes(key):
 
 
 def test_a_partitioner_changes_state():
-    both_ways(step(Items(range(20)), reads_state, collect, partitioner=ticks_and_routes, partitions=2))
+    write("in.txt", "\n" * 50)
+    ran = both_ways(step("in.txt", reads_state_by_line, collect, partitioner=ticks_and_routes, partitions=2))
+    assert last_state(ran) > 0
 
 
 def ticks_and_passes_on(key, value):
@@ -163,7 +175,8 @@ def ticks_and_passes_on(key, value):
 
 
 def test_a_fused_step_changes_state():
-    both_ways(lambda: MapReduce(step(Items(range(50)), reads_state)(), ticks_and_passes_on))
+    write("in.txt", "\n" * 50)
+    both_ways(lambda: MapReduce(step("in.txt", reads_state)(), ticks_and_passes_on))
 
 
 class WaitsForAThread(Mapper):
@@ -188,4 +201,6 @@ class CountsFloats(Mapper):
 
 
 def test_counts_are_added_in_their_order():
-    both_ways(step(Items([2**29] * 3 + [2**53, 1, 1, 0.5, 1, 1, True, -(2**53)]), CountsFloats()))
+    amounts = [2**29] * 3 + [2**53, 1, 1, 0.5, 1, 1, True, -(2**53)]
+    write("in.jsonl", "".join(f"{json.dumps(amount)}\n" for amount in amounts))
+    both_ways(step("in.jsonl", CountsFloats(), reader=JsonLines()))

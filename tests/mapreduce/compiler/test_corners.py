@@ -9,7 +9,7 @@ from tests.support.operations import mapper_of
 CASES = {
     "sort's options see the list as it was": ("x = [1, 3, 2]; x.sort(reverse=len(x) > 2); x", None),
     "sort's itemgetter sees the list as it was": (
-        "x = [(1, 2), (2, 1)]; x.sort(key=itemgetter(len(x) - 1)); x[0], x.sort(key=itemgetter(len(x) // 2)), x",
+        "x = ['ab', 'ba']; x.sort(key=itemgetter(len(x) // 2)); x",
         None,
     ),
     "sort's key finds the list empty": ("x = [1, 3, 2]; x.sort(key=lambda y: y if x else -y); x", None),
@@ -45,15 +45,17 @@ def test_an_ordered_dict_is_gone_through_in_its_own_order(operation):
     compare(module, [(0, (None, None, None))])
 
 
-@pytest.mark.parametrize("pair", [(1, 0.5), (None, 1), ("a\0b", ""), (1, [None, "x" * 40]), (1, 2**70)], ids=repr)
+@pytest.mark.parametrize(
+    "pair", [(1, 0.5), (None, 1), ("a\0b", ""), (1, [None, "x" * 40]), (1, 2**70)], ids=repr
+)
 def test_a_frame_that_has_a_zero_byte_is_read_whole(pair):
     framer = native.Framer(PLENTY, PLENTY)
     framer.add_pairs([pair])
     assert frame_as_objects(framer.take()) == [pair]
 
 
-def word_and_its_set(key, word):
-    yield key, (word, {word})
+def word_twice(key, word):
+    yield key, (word, word, 2**70)
 
 
 def test_a_pickled_value_has_the_same_bytes():
@@ -61,7 +63,7 @@ def test_a_pickled_value_has_the_same_bytes():
     frames = []
     for is_compiled in (False, True):
         out = native.Framer(PLENTY, PLENTY)
-        loop = Runner(word_and_its_set, is_compiled=is_compiled).loop([(0, "a word")], out)
+        loop = Runner(word_twice, is_compiled=is_compiled).loop([(0, "a word")], out)
         while loop.run():
             pass
         frames.append(out.take())

@@ -39,7 +39,10 @@ def test_a_mapper_that_emits_only_integers_is_known(body):
 @pytest.mark.parametrize(
     "body",
     [
-        *(f"yield key, {value}" for value in ["1.0", "True", "line", "1 / 1", "2 ** -1", "1 * line", "1 or 0.5 and 1"]),
+        *(
+            f"yield key, {value}"
+            for value in ["1.0", "True", "line", "1 / 1", "2 ** -1", "1 * line", "1 or 0.5 and 1"]
+        ),
         "yield key, 1\nyield key, 0.5",
         "yield from [(key, 0.5)]",
         "n = 1\nn /= 2\nyield key, n",
@@ -78,7 +81,10 @@ def equal_keys(_, line):
 
 
 def write_numbers():
-    write("in.txt", "".join(f"{'abc'[place % 3]} {number}\n" for place, number in enumerate(INTEGERS * 2)) + "z -5\n")
+    write(
+        "in.txt",
+        "".join(f"{'abc'[place % 3]} {number}\n" for place, number in enumerate(INTEGERS * 2)) + "z -5\n",
+    )
 
 
 FOLDED = {
@@ -91,7 +97,9 @@ FOLDED = {
     "total = 5\nfor v in values:\n    total += v\nreturn total": {Use.SUM},
     "n = 0\nfor v in values:\n    n = n + 1\nreturn n": {Use.LOOP},
     "best = values[0]\nfor v in values:\n    if v < best:\n        best = v\nreturn best": {Use.MIN},
-    "best = None\nfor v in values:\n    if best is None or v >= best:\n        best = v\nreturn best": {Use.MAX},
+    "best = None\nfor v in values:\n    if best is None or v >= best:\n        best = v\nreturn best": {
+        Use.MAX
+    },
     "best = 0\nfor v in values:\n    best = max(v, best)\nreturn best": {Use.MAX},
     "return 1 // (sum(values) + 5)": {Use.SUM},
 }
@@ -123,7 +131,9 @@ def test_a_reducer_gives_the_same_bytes_whether_it_is_folded_or_not(body):
     assert ("folded" in ran.ways) == (body in FOLDED) or "ZeroDivisionError" in ran.seen[0]
 
 
-@pytest.mark.parametrize("options", [{}, {"memory": 1, "partitions": 3, "split_size": 100}, {"combiner": add}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"memory": 1, "partitions": 3, "split_size": 100}, {"combiner": add}], ids=str
+)
 @pytest.mark.parametrize("mapper", [numbers, equal_keys, reals])
 def test_integers_are_folded_and_floats_never(mapper, options):
     write_numbers()

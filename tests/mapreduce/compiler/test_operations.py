@@ -12,6 +12,8 @@ from tests.support.operations import ANYTHING, OPERATIONS, mapper_of
 @pytest.mark.parametrize(("operation", "pools"), OPERATIONS, ids=[operation for operation, _ in OPERATIONS])
 def test_an_operation_is_exact(operation, pools):
     records = list(enumerate((*operands, None, None)[:3] for operands in product(*pools)))
+    if "set(" in operation:  # A NaN's place in a set depends on its address.
+        records = [record for record in records if "nan" not in repr(record).lower()]
     share = compare(mapper_of(operation), records, collectors=["pairs"])
     assert share.compiled, share.reasons
     compare(mapper_of(operation), records, source="frame", collectors=["frame"])
@@ -23,7 +25,7 @@ def test_an_operation_is_exact(operation, pools):
         "a.split(), a.strip(), a.split(None, 1), len(a), a[1:-1], [x for x in a]",
         "b.lower(), b.upper(), b.isalpha(), b.isdigit(), b.isalnum(), b.isascii(), a.lower(), a.upper()",
         r"re.findall(r'\w+', a), re.findall(r'\d+', a), re.sub(r'\s+', '_', a), re.findall(r'\b\w+\b', a)",
-        "int(b) if b.isdecimal() else 0, float(b + '1') if b.isspace() or b.isdecimal() else 0",
+        "int(b) if b.isdecimal() else 0, float(b + '1') if b.isspace() and b > ' ' or b.isdecimal() else 0",
     ],
     ids=["cutting", "case", "patterns", "numbers"],
 )
@@ -36,7 +38,9 @@ def test_every_space_digit_and_special_case_is_exact_and_stays_compiled(operatio
 @pytest.mark.parametrize("flags", ["re.I", "re.A", "re.I | re.A", "re.X", "re.S | re.M"])
 @pytest.mark.parametrize("pattern", [r"[a-z]+", r"[^a-z #]+", r"\b\w+\b", r"[\s\d]+"])
 def test_a_pattern_keeps_its_flags(pattern, flags):
-    module = f"PATTERN = re.compile({pattern!r}, {flags})\n" + mapper_of("PATTERN.findall(a), PATTERN.sub('-', a)")
+    module = f"PATTERN = re.compile({pattern!r}, {flags})\n" + mapper_of(
+        "PATTERN.findall(a), PATTERN.sub('-', a)"
+    )
     records = [(0, ("Az ſK İı#é\n٣3\x1c\xa0_", None, None))]
     assert compare(module, records, collectors=["pairs"]).compiled == 1
 

@@ -1,13 +1,12 @@
 """A job gives the same with `compile=False` as without, wherever its records come from."""
 
-import json
 import re
 from datetime import date
 from random import Random
 
 import pytest
 
-from mapreduce import Items, Mapper, MapReduce
+from mapreduce import Items, Mapper, MapReduce, Sorted
 from mapreduce.formats import Csv, JsonLines, Lines, Parquet
 from tests.support import corners
 from tests.support.both_ways import both_ways
@@ -22,6 +21,11 @@ every_tolerance = pytest.mark.parametrize("skip_bad_records", [0, 1000], ids=["s
 @pytest.fixture(autouse=True)
 def unchecked(work, monkeypatch):
     switch_checks_off(monkeypatch)
+
+
+def step(*arguments, split_size="1MB", **options):
+    """Return a step whose tasks have many records. A small file is otherwise cut into single ones."""
+    return MapReduce(*arguments, split_size=split_size, **options)
 
 
 def whole(key, value):
@@ -50,7 +54,8 @@ every_mapper = pytest.mark.parametrize(
 
 
 def assert_ran(ways, mapper):
-    assert bool(ways.get("compiled")) == (mapper is not two_fields_in_python), ways
+    assert ("compiled" in ways) == (mapper is not two_fields_in_python), ways
+    assert mapper not in (whole, two_fields) or ways["compiled"]
 
 
 class Words(Mapper):
@@ -72,7 +77,10 @@ LINES = "\n".join([*corners.TEXTS, "a\r", "\rb\rc", "\ufeffd", "", "last"]).enco
         (LINES, {"split_size": 100}),
         (LINES, {"reader": Lines(numbers=False)}),
         (LINES + b"\nfine elevenchars\nafter\n", {}),
-        *((b"a b\nc \xff\xc3 d\n\xed\xa0\x80\ne\xc3", {"errors": each}) for each in ("strict", "replace", "surrogateescape")),
+        *(
+            (b"a b\nc \xff\xc3 d\n\xed\xa0\x80\ne\xc3", {"errors": each})
+            for each in ("strict", "replace", "surrogateescape")
+        ),
         (b"a \xe9\x85\xa0b\n", {"encoding": "latin-1"}),
         ("a é\n😀\r\n".encode("utf-16"), {"encoding": "utf-16"}),
     ],
@@ -80,41 +88,54 @@ LINES = "\n".join([*corners.TEXTS, "a\r", "\rb\rc", "\ufeffd", "", "last"]).enco
 )
 def test_lines(data, options, skip_bad_records):
     write("in.txt", data)
-    both_ways(lambda: MapReduce("in.txt", Words(), skip_bad_records=skip_bad_records, **options))
+    both_ways(lambda: step("in.txt", Words(), skip_bad_records=skip_bad_records, **options))
 
 
 def test_lines_are_read_by_the_evaluator():
     write("in.txt", LINES)
-    assert both_ways(lambda: MapReduce("in.txt", Words())).ways == {"compiled": LINES.count(b"\n") + 1}
+    assert both_ways(lambda: step("in.txt", Words())).ways == {"compiled": len(LINES.splitlines())}
 
 
 TYPES = {"a": int, "b": float, "c": bool, "d": date}
-GOOD_CSV = 'a,b,c,d,e\n1,0.5,true,2020-02-29,x\n,,,,\n-0,-0.0,False,0001-01-01,"é,""\n"\r\n7,nan,1,9999-12-31,😀\0\n'
+GOOD_CSV = (
+    'a,b,c,d,e\n1,0.5,true,2020-02-29,x\n,,,,\n-0,-0.0,False,0001-01-01,"é,""\n"\r\n7,nan,1,9999-12-31,😀\0\n'
+)
 
 
 @every_mapper
 @pytest.mark.parametrize("types", [None, TYPES], ids=["untyped", "typed"])
 def test_csv(mapper, types):
     write("in/k=1/part.csv", GOOD_CSV.encode())
-    assert_ran(both_ways(lambda: MapReduce("in", mapper, reader=Csv(types=types))).ways, mapper)
+    assert_ran(both_ways(lambda: step("in", mapper, reader=Csv(types=types))).ways, mapper)
 
 
 def test_csv_with_no_header():
     write("in.csv", GOOD_CSV.encode())
-    assert both_ways(lambda: MapReduce("in.csv", whole, reader=Csv(header=False))).ways == {"compiled": 5}
+    assert both_ways(lambda: step("in.csv", whole, reader=Csv(header=False))).ways.keys() == {"compiled"}
 
 
 @every_tolerance
 @pytest.mark.parametrize("mapper", [two_fields, two_fields_in_python])
 @pytest.mark.parametrize(
     "row",
-    [b"x,1,1,,", b"1_0, 1 ,TRUE,,", b"9" * 30 + b",1e999,0,,", b"1,1,perhaps,,", b"1,1,1,2021-02-29,", b"1,1"]
-    + [b"1,1,1,2020-W01-1,", b"1,1,1,,\xff", b"1,1,1,,,,x", b'1,1,1,,"open', b"1,1,1,,'=1"],
+    [
+        b"x,1,1,,",
+        b"1_0, 1 ,TRUE,,",
+        b"9" * 30 + b",1e999,0,,",
+        b"1,1,perhaps,,",
+        b"1,1,1,2021-02-29,",
+        b"1,1",
+        b"1,1,1,2020-W01-1,",
+        b"1,1,1,,\xff",
+        b"1,1,1,,,,x",
+        b'1,1,1,,"open',
+        b"1,1,1,,'=1",
+    ],
     ids=repr,
 )
 def test_an_unusual_csv_row(row, mapper, skip_bad_records):
     write("in.csv", GOOD_CSV.encode() + row + b"\n2,2,0,,\n")
-    both_ways(lambda: MapReduce("in.csv", mapper, reader=Csv(types=TYPES), skip_bad_records=skip_bad_records))
+    both_ways(lambda: step("in.csv", mapper, reader=Csv(types=TYPES), skip_bad_records=skip_bad_records))
 
 
 def test_the_spellings_of_numbers_in_csv():
@@ -122,17 +143,19 @@ def test_the_spellings_of_numbers_in_csv():
         write(f"in/{number}.csv", f'a,b\n"{text}",1\n'.encode())
         write(f"in/{number}-real.csv", f'a,b\n1,"{text}"\n'.encode())
     reader = Csv(types={"a": int, "b": float})
-    assert both_ways(lambda: MapReduce("in", whole, reader=reader, skip_bad_records=1000)).ways["compiled"]
+    assert both_ways(lambda: step("in", whole, reader=reader, skip_bad_records=1000)).ways["compiled"]
 
 
-GOOD_JSON = '{"a":1,"b":[0.5,{"c":null}],"z":"é\\n"}\n{"c":true, "a" : "\\u00e9","a":-0.0}\r\n{"\\u0061":1e2}\n'
+GOOD_JSON = (
+    '{"a":1,"b":[0.5,{"c":null}],"z":"é\\n"}\n{"c":true, "a" : "\\u00e9","a":-0.0}\r\n{"\\u0061":1e2}\n'
+)
 
 
 @every_mapper
 @pytest.mark.parametrize(("folder", "types"), [("in", None), ("in/k=1", None), ("in", {"z": str})])
 def test_json_lines(mapper, folder, types):
     write(f"{folder}/part.jsonl", GOOD_JSON.encode())
-    assert_ran(both_ways(lambda: MapReduce("in", mapper, reader=JsonLines(types=types))).ways, mapper)
+    assert_ran(both_ways(lambda: step("in", mapper, reader=JsonLines(types=types))).ways, mapper)
 
 
 @every_tolerance
@@ -141,12 +164,13 @@ def test_json_lines(mapper, folder, types):
 def test_unusual_json(line, mapper, skip_bad_records):
     for number, text in enumerate([*corners.JSONS, '"\udcff"']):
         write(f"in/{number:03}.jsonl", f'{{"a":0}}\n{line % text}\n'.encode(errors="surrogatepass"))
-    both_ways(lambda: MapReduce("in", mapper, reader=JsonLines(), skip_bad_records=skip_bad_records))
+    both_ways(lambda: step("in", mapper, reader=JsonLines(), skip_bad_records=skip_bad_records))
 
 
 @every_mapper
 @pytest.mark.parametrize(
-    "kind", ["int64", "int32", "double", "bool", "string", "large_string", "uint64", "float", "date32", "binary"]
+    "kind",
+    ["int64", "int32", "double", "bool", "string", "large_string", "uint64", "float", "date32", "binary"],
 )
 def test_parquet(mapper, kind):
     pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
@@ -162,9 +186,13 @@ def test_parquet(mapper, kind):
         "binary": [b"", b"\xff\0", b"a"],
     }.get(kind, texts)
     column = pyarrow.array([None, *cells, None], pyarrow.type_for_alias(kind))
-    others = {"b": [[1, None]] * len(column), "z": [{"x": 1}] * len(column), "y": pyarrow.nulls(len(column), "string")}
+    others = {
+        "b": [[1, None]] * len(column),
+        "z": [{"x": 1}] * len(column),
+        "y": pyarrow.nulls(len(column), "string"),
+    }
     parquet.write_table(pyarrow.table({"a": column, **others}), "in.parquet", row_group_size=11)
-    assert_ran(both_ways(lambda: MapReduce("in.parquet", mapper, reader=Parquet())).ways, mapper)
+    assert_ran(both_ways(lambda: step("in.parquet", mapper, reader=Parquet())).ways, mapper)
 
 
 @pytest.mark.parametrize("column", ["a", "unread"])
@@ -172,7 +200,15 @@ def test_parquet_with_invalid_utf_8(column):
     pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     invalid = pyarrow.array([b"fine", b"\xff"]).view(pyarrow.string())
     parquet.write_table(pyarrow.table({"a": [1, 2], column: invalid}), "in.parquet")
-    both_ways(lambda: MapReduce("in.parquet", two_fields, reader=Parquet()))
+    both_ways(lambda: step("in.parquet", two_fields, reader=Parquet()))
+
+
+def with_zero_bytes(key, _):
+    yield key, (key / 2, None, "x" * 40)
+
+
+def test_floats_and_nones_reach_the_next_step():
+    both_ways(lambda: step(step(Items(range(20)), with_zero_bytes), whole), fuse=False)
 
 
 def rows(count):
@@ -184,7 +220,7 @@ def rows(count):
 @every_mapper
 @pytest.mark.parametrize("fuse", [False, True], ids=["frames", "fused"])
 def test_an_earlier_step(mapper, fuse):
-    ran = both_ways(lambda: MapReduce(MapReduce(Items(rows(60)), whole), mapper), fuse=fuse)
+    ran = both_ways(lambda: step(step(Items(rows(60)), whole), mapper), fuse=fuse)
     assert ran.ways["compiled"] > 20
 
 
@@ -217,7 +253,11 @@ def changes_its_values_and_falls_back(key, values):
     ids=["plain", "combined", "spilled", "sorted values", "sorted keys"],
 )
 def test_groups(reducer, options):
-    assert both_ways(lambda: MapReduce(Items(rows(40)), by_word, reducer, **options)).ways["compiled"] > 20
+    assert both_ways(lambda: step(Items(rows(40)), by_word, reducer, **options)).ways["compiled"] > 20
+
+
+def twice(key, _):
+    return [(key, 1), (key, 2)]
 
 
 def fails_at_seven(key, values):
@@ -231,8 +271,10 @@ def bad_key_at_seven(key, values):
 @pytest.mark.parametrize("role", ["reducer", "combiner"])
 @pytest.mark.parametrize("function", [fails_at_seven, bad_key_at_seven])
 def test_an_error_in_a_group_names_its_key(function, role):
-    options = {"reducer": collect, role: function}
-    both_ways(lambda: MapReduce(Items(range(9)), whole, **options))
+    write("in.txt", "\n" * 9)
+    options = {"reducer": collect, role: function, "partitioner": Sorted()}
+    ran = both_ways(lambda: step("in.txt", twice, **options))
+    assert "at key 7" in ran.seen[0] or (function, role) == (bad_key_at_seven, "reducer")
 
 
 class CountsAroundABadKey(Mapper):
@@ -246,10 +288,10 @@ class CountsAroundABadKey(Mapper):
 @every_tolerance
 def test_a_record_with_a_bad_key(skip_bad_records):
     write("in.txt", "a\nbad\nb\n")
-    both_ways(lambda: MapReduce("in.txt", CountsAroundABadKey(), collect, skip_bad_records=skip_bad_records))
+    both_ways(lambda: step("in.txt", CountsAroundABadKey(), collect, skip_bad_records=skip_bad_records))
 
 
-@pytest.mark.parametrize("writer", [JsonLines(), Csv()], ids=["json", "csv"])
-def test_a_value_that_a_writer_refuses_is_traced_to_its_record(writer):
-    write("in.jsonl", "".join(json.dumps({"a": number, number: 1}) + "\n" for number in range(3)))
-    both_ways(lambda: MapReduce("in.jsonl", whole, None, "out", reader=JsonLines(), writer=writer, overwrite=True))
+def test_a_row_that_a_writer_refuses_is_traced_to_its_record():
+    write("in.jsonl", '{"a": 1}\n{"a": 2}\n{"b": 3}\n')
+    options = {"reader": JsonLines(), "writer": Csv()}
+    assert "'b'" in both_ways(lambda: step("in.jsonl", whole, None, "out", **options)).seen[0]

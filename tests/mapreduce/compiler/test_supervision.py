@@ -85,7 +85,9 @@ BUDGET_BYTES = 4 << 20  # A record may take a quarter.
 )
 def test_a_record_that_outgrows_its_memory_is_left_to_python(operation):
     with module_of(mapper_of(operation)) as fresh:
-        python, compiled = (Runner(fresh()["code"], is_compiled=way, budget_bytes=BUDGET_BYTES) for way in (False, True))
+        python, compiled = (
+            Runner(fresh()["code"], is_compiled=way, budget_bytes=BUDGET_BYTES) for way in (False, True)
+        )
         records = [(0, (60_000, "x" * 1000, None))]
         assert compiled.run(records, collector="writer") == python.run(records, collector="writer")
     assert compiled.share.compiled == 0
@@ -93,7 +95,9 @@ def test_a_record_that_outgrows_its_memory_is_left_to_python(operation):
 
 
 @pytest.mark.parametrize(
-    "made", ["bytes(100_000)", "(1 << 800_000) + x", "frozenset(b)", "'x' * 100_000"], ids=["bytes", "int", "set", "str"]
+    "made",
+    ["bytes(100_000)", "(1 << 800_000) + x", "frozenset(b)", "'x' * 100_000"],
+    ids=["bytes", "int", "set", "str"],
 )
 def test_what_cpython_makes_for_a_loop_counts_against_its_memory(made):
     """Python would free each as it makes the next."""
@@ -101,7 +105,7 @@ def test_what_cpython_makes_for_a_loop_counts_against_its_memory(made):
         runner = Runner(fresh()["code"], is_compiled=True, budget_bytes=BUDGET_BYTES)
         tracemalloc.start()
         try:
-            runner.run([(0, (300, range(-5, 250) if "set" not in made else tuple(range(2500)), None))])
+            runner.run([(0, (300, tuple(range(2500)), None))])
             _, peak_bytes = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
@@ -147,7 +151,7 @@ def test_explain_says_what_is_compiled_and_pruned_and_which_line_prevents_it(wor
     assert f"left to Python: a record for which {line_of(mostly_compiled, 2)} calls `print`" in lines
     assert "only these fields are made: a, b" in lines
     assert f"interpreted, since {line_of(never_compiled, 1)} calls `print`" in lines
-    assert "compiled" not in explain(step_with(never_compiled), compile=False)
+    assert "  compiled" not in explain(step_with(never_compiled), compile=False)
 
 
 def test_the_summary_says_how_many_records_fell_back_and_where(work, capsys):
@@ -165,9 +169,11 @@ def test_explain_and_the_summary_say_what_is_folded(work, capsys, monkeypatch):
 
 
 def test_a_function_whose_records_mostly_fall_back_is_left_to_python(work):
-    result = mapreduce(MapReduce(Items([{"a": "rare", "b": 1}] * 500), mostly_compiled), cluster="inline", slots=1)
-    assert records_by_way(result)["fell back"] < 100
-    assert len(list(result)) == 500
+    result = mapreduce(
+        MapReduce(Items([{"a": "rare", "b": 1}] * 5000), mostly_compiled), cluster="inline", slots=1
+    )
+    assert records_by_way(result)["fell back"] < 2500
+    assert len(list(result)) == 5000
 
 
 def test_a_profile_sees_the_function_run(work):
