@@ -204,3 +204,16 @@ def test_counts_are_added_in_their_order():
     amounts = [2**29] * 3 + [2**53, 1, 1, 0.5, 1, 1, True, -(2**53)]
     write("in.jsonl", "".join(f"{json.dumps(amount)}\n" for amount in amounts))
     both_ways(step("in.jsonl", CountsFloats(), reader=JsonLines()))
+
+
+def test_integers_are_added_one_by_one_to_a_float_that_python_has_counted():
+    module = """
+        class Code(Mapper):
+            def map(self, key, amount):
+                if key == 0:
+                    self.context.count("total", amount + 0 * len(globals()))
+                else:
+                    self.context.count("total", amount)
+        code = Code()
+    """
+    compare(module, list(enumerate([2.0**53, *[1] * 9])), collectors=["pairs"])

@@ -1,5 +1,7 @@
 """Code in which the order of evaluation, or the identity of objects, decides the result."""
 
+import time
+
 import pytest
 
 from mapreduce.core import native
@@ -68,3 +70,11 @@ def test_a_pickled_value_has_the_same_bytes():
             pass
         frames.append(out.take())
     assert frames[0] == frames[1]
+
+
+def test_a_part_that_two_lists_share_is_not_compared_again_and_again():
+    """Python passes over items that are one object. With a few more levels, the evaluator would never end."""
+    module = mapper_of("x = [1]; [(x := [x, x, x, x]) for _ in range(13)]; x <= x")
+    began = time.process_time()
+    compare(module, [(0, (None, None, None))], collectors=["pairs"])
+    assert time.process_time() - began < 0.2

@@ -1,5 +1,7 @@
 """A reducer is folded on the map side only where the job's bytes stay the same."""
 
+import json
+
 import pytest
 
 from mapreduce import Items, MapReduce, Reducer
@@ -188,3 +190,24 @@ def test_one_input_of_floats_keeps_all_from_being_folded():
 def test_a_bad_record_leaves_nothing_in_a_fold():
     write("in.txt", "a 1\na x\nb\na 2\n")
     assert "folded" in both_ways(lambda: MapReduce("in.txt", numbers, add, skip_bad_records=2)).ways
+
+
+def keyed_by_json(_, line):
+    yield json.loads(line), 1
+
+
+@pytest.mark.parametrize("key", ["[]", "NaN", "{}", "null", '"\\ud800"'])
+def test_an_odd_key_is_taken_or_refused_as_without_folding(key):
+    write("in.txt", f"1\n{key}\n{key}\n")
+    both_ways(lambda: MapReduce("in.txt", keyed_by_json, add, split_size="1MB"))
+
+
+@pytest.mark.parametrize(
+    "options", [{"partitioner": ord, "partitions": 2}, {"sort_key": str.swapcase}], ids=["routed", "sorted"]
+)
+def test_a_folded_job_keeps_its_partitions_and_order(options):
+    write_numbers()
+    assert (
+        "folded"
+        in both_ways(lambda: MapReduce("in.txt", numbers, add, "out", overwrite=True, **options)).ways
+    )

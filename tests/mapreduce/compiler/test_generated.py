@@ -15,6 +15,7 @@ _FIRST, _, _END = os.environ.get("COMPILER_SEEDS", "200").rpartition(":")
 SEEDS = range(int(_FIRST or 0), int(_END))
 SEEDS_IN_A_TEST = 100
 RECORDS = 12
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore:Bitwise inversion")
 
 
 def share_of(seed):

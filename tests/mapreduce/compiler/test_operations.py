@@ -8,6 +8,8 @@ from tests.support.corners import NUMBERS, TEXTS, special_characters
 from tests.support.evaluator import compare
 from tests.support.operations import ANYTHING, OPERATIONS, mapper_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:Bitwise inversion")
+
 
 @pytest.mark.parametrize(("operation", "pools"), OPERATIONS, ids=[operation for operation, _ in OPERATIONS])
 def test_an_operation_is_exact(operation, pools):

@@ -295,3 +295,35 @@ def test_a_row_that_a_writer_refuses_is_traced_to_its_record():
     write("in.jsonl", '{"a": 1}\n{"a": 2}\n{"b": 3}\n')
     options = {"reader": JsonLines(), "writer": Csv()}
     assert "'b'" in both_ways(lambda: step("in.jsonl", whole, None, "out", **options)).seen[0]
+
+
+def no_field(path, row):
+    yield path, 1
+
+
+def an_absent_field(path, row):
+    yield path, row["absent"]
+
+
+class KeepsItsRows(Mapper):
+    def setup(self):
+        self.readers = []
+
+    def map(self, _, row):
+        self.readers.append(lambda: row["a"])
+
+    def teardown(self):
+        return [(0, read()) for read in self.readers]
+
+
+@pytest.mark.parametrize(
+    "mapper", [no_field, an_absent_field, KeepsItsRows()], ids=["none", "absent", "kept"]
+)
+@pytest.mark.parametrize("reader", [Csv(), JsonLines(), Parquet()], ids=["csv", "json", "parquet"])
+def test_pruning_leaves_each_row(reader, mapper):
+    if isinstance(reader, Parquet):
+        table = pytest.importorskip("pyarrow").table({"a": [1, 2, 3]})
+        pytest.importorskip("pyarrow.parquet").write_table(table, "in")
+    else:
+        write("in", (GOOD_CSV if isinstance(reader, Csv) else GOOD_JSON).encode())
+    both_ways(lambda: step("in", mapper, reader=reader))
