@@ -88,15 +88,15 @@ def folds(data: bytes) -> None:
     if len(data) < 2 or not is_small(frame := data[2:]):
         return
     reducer = REDUCERS[data[0] % len(REDUCERS)]
+    if data[1] & 1:
+        with suppress(Exception):  # States that no fold wrote may give any error, but must do no harm.
+            _results(reducer, [frame])
+        return
     try:
-        states = [frame] if data[1] & 1 else folded(reducer, frame)
-        table = native.Table()
-        for each in states:
-            table.add(each)
-        results = list(islice(native.Results(table.in_order(), reducer.folds(), reducer.names()), 300))
+        results = _results(reducer, folded(reducer, frame))
     except (*UNREADABLE, BadPair, ValueError, OverflowError):
         return
-    if data[1] & 1 or repr(reducer) not in _DEFINITIONS:
+    if repr(reducer) not in _DEFINITIONS:
         return
     with suppress(*UNREADABLE):  # A count passes over a value without reading it.
         pairs = native.read_pairs(frame)
@@ -113,6 +113,13 @@ _DEFINITIONS = {
     "Max()": max,
     "Distinct()": lambda all: len(set(all)),
 }
+
+
+def _results(reducer: Any, states: list[bytes]) -> list[tuple[Any, Any]]:
+    table = native.Table()
+    for frame in states:
+        table.add(frame)
+    return list(islice(native.Results(table.in_order(), reducer.folds(), reducer.names()), 300))
 
 
 def folded(reducer: Any, frame: bytes) -> list[bytes]:

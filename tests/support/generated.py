@@ -209,7 +209,7 @@ BLOCKS = [
     f"for <=str>, <=int> in <each_pair>:\n{_FUEL}    <loop>",
     f"for line in <grid>:\n{_FUEL}    <loop line:ints>",
     f"while <bool>:\n{_FUEL}    <loop>\nelse:\n    <block>",
-    "try:\n    <=int> = int(<str>[:2])\n    <block>\nexcept ValueError:\n    <block>\nelse:\n    <block>",
+    "try:\n    <=int> = int(row['digits'])\n    <block>\nexcept ValueError:\n    <block>\nelse:\n    <block>",
     "try:\n    <block>\nexcept (KeyError, ZeroDivisionError, OverflowError):\n    <block>",
 ]
 VARIABLES = [
