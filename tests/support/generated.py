@@ -278,6 +278,9 @@ class Author:
         else:
             effects, last = [f"if <bool>:\n    return <{kind}>"], f"return <{kind}>"
         body = self._body({"given": given, "extra": "int"}, effects, last, size=2)
+        # A comprehension would never end if its helper appended to the list that it goes through.
+        lists = ['row["ints"]', 'row["strs"]', 'row["grid"]', *["given"] * (given == "ints")]
+        body = f"    assert {' + '.join(f'len({each})' for each in lists)} < 99\n{body}"
         owner, own = ("self.", "self, ") if is_method else ("", "")
         extra = self._random.choice(["", ", <int>", ", extra=<int>"])
         self._offer(**{kind: f"{owner}helper_{number}(key, row, <{given}>{extra})"})
