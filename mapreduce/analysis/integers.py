@@ -115,8 +115,8 @@ class _Body:
     def _keeps_pairs(self, mention: ast.Name) -> bool:
         """Return whether this use of a list adds only such pairs to it, and hands it to nothing else."""
         match parent := self._parents.get(mention):
-            case ast.Return():
-                return True
+            case ast.Return():  # An inner function would hand the list to its caller.
+                return parent in own_nodes(self._definition)
             case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=value):
                 return (
                     target is mention and isinstance(value, ast.List | ast.ListComp) and self.are_pairs(value)

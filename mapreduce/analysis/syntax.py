@@ -103,7 +103,13 @@ def own_nodes(definition: Definition) -> Iterator[ast.AST]:
         yield node
         if isinstance(node, ast.comprehension):
             waiting += [node.iter, *node.ifs]
-        elif not isinstance(node, Definition | ast.ClassDef):
+        elif isinstance(node, Definition | ast.ClassDef):  # Its defaults and decorators run here.
+            inner = node.body if isinstance(node.body, list) else [node.body]
+            children = (child for child in ast.iter_child_nodes(node) if child not in inner)
+            waiting += (
+                part for child in children for part in ast.walk(child) if not isinstance(part, ast.arg)
+            )
+        else:
             waiting += ast.iter_child_nodes(node)
 
 

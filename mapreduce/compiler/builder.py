@@ -21,7 +21,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.place = ""  # the file and line of the statement that is being translated
-        self.changes = 0  # how many instructions so far change a container of the user's, or count
+        self.changes = 0  # how many instructions so far count, or change what other expressions can see
         self._code: list[Instruction] = []
         self._registers = _UNUSED + 1
         self._labels = 0

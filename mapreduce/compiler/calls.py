@@ -26,6 +26,8 @@ _OF_PATTERNS: dict[object, int] = {
     re.sub: 2,
 }
 
+KeyFunction = Callable[[Operand], Register]  # translates a call of what is given as `key=`
+
 
 class Calls(Loops):
     """The part of the translator that knows the library."""
@@ -61,8 +63,10 @@ class Calls(Loops):
         operands, changes = [], None
         for position, argument in enumerate([*node.args, *(keyword.value for keyword in node.keywords)]):
             if position == collected and position < len(node.args):
-                operands.append(self.collected(argument))
+                # A function may not take all the items, as when `nlargest` is asked for none.
                 changes = self.builder.changes
+                operands.append(self.collected(argument))
+                changes = changes if position else self.builder.changes
             else:
                 operands.append(self.value(argument))
         self._refuse_changes_since(changes, node)
@@ -115,7 +119,7 @@ class Calls(Loops):
     def _method(self, owner: ast.expr, name: str, node: ast.Call) -> Register:
         """Translate a call of a method of some value."""
         if name == "sort" and not node.args:
-            return self._sort_in_place(owner, node)
+            return self._sorted(self.changeable(owner), node, in_place=True)
         if name in library.MUTATORS:
             return self._mutator(self.changeable(owner), name, node)
         if name in pure.MUTATORS or name not in pure.ATTRIBUTES | pure.READ_THE_ZONE:
@@ -160,52 +164,55 @@ class Calls(Loops):
     def _sequence(self, node: ast.expr) -> Register:
         return self.builder.operate("sequence", library.listed, [self.collected(node)])
 
-    def _options(self, node: ast.Call, *names: str) -> dict[str | None, ast.expr]:
-        """Return a call's keyword arguments, less `key=None`. Refuse any that is not among these names."""
-        options = {keyword.arg: keyword.value for keyword in node.keywords}
-        if not options.keys() <= set(names):
-            raise Refusal(f"gives an unknown keyword in {quoted(node)}")
-        return {
-            name: value for name, value in options.items() if name != "key" or literal_in(value) is not None
-        }
+    def _options(self, node: ast.Call, *names: str) -> tuple[KeyFunction | None, dict[str, Register]]:
+        """Translate a call's keywords in their order. Return what `key=` gives, and the others by name."""
+        key, others = None, {}
+        for keyword in node.keywords:
+            if keyword.arg in names:
+                others[keyword.arg] = self.builder.copy(self.value(keyword.value))
+            elif keyword.arg != "key":
+                raise Refusal(f"gives an unknown keyword in {quoted(node)}")
+            elif literal_in(keyword.value) is not None:
+                key = self.function_of_one(keyword.value)
+        return key, others
 
-    def _keys_of(self, items: Register, key: ast.expr | None) -> Register:
+    def _keys_of(self, items: Register, key: KeyFunction | None) -> Register:
         """Return the list of what `key=` gives for each item, or the items if there is no such function."""
         if not key:
             return items
-        function, keys = self.function_of_one(key), self.native("list_of")
+        keys = self.native("list_of")
 
         def append(item: Operand) -> None:
-            self.native(".append", keys, function(item))
+            self.native(".append", keys, key(item))
 
         self.each(Held(items), append)
         return keys
 
-    def _sorted(self, items: Register, node: ast.Call) -> Register:
-        options, changes = self._options(node, "key", "reverse"), self.builder.changes
-        reverse = self.value(options.get("reverse", ast.Constant(False)))
-        positions = self.operate(library.ranking, self._keys_of(items, options.get("key")), reverse)
-        self._refuse_changes_since(changes, node)
-        return self.native("picked", items, positions)
-
-    def _sort_in_place(self, owner: ast.expr, node: ast.Call) -> Register:
-        items = self.changeable(owner)
-        original = self.operate(list, items)
-        if node.keywords:  # While Python sorts a list, `key=` finds it empty.
+    def _sorted(self, items: Register, node: ast.Call, *, in_place: bool = False) -> Register:
+        """Translate `sorted`, or a list's `sort`."""
+        changes = self.builder.changes
+        key, options = self._options(node, "reverse")
+        unsorted = self.operate(list, items) if in_place else items
+        if in_place:  # While Python sorts a list, `key=` finds it empty.
             self.native("take_over", items, self.native("list_of"))
-        return self.change("take_over", items, self._sorted(original, node))
+        reverse = options.get("reverse", self.builder.literal(False))
+        positions = self.operate(library.ranking, self._keys_of(unsorted, key), reverse)
+        self._refuse_changes_since(changes, node)
+        result = self.native("picked", unsorted, positions)
+        return self.change("take_over", items, result) if in_place else result
 
     def _extreme(self, position_of: Callable[..., int], node: ast.Call) -> Register:
         """Translate `min` or `max`."""
         builder, is_of_one = self.builder, len(node.args) == 1
         items = self._sequence(node.args[0]) if is_of_one else self.whole(tuple(map(self.value, node.args)))
-        options, changes = self._options(node, "key", *["default"] * is_of_one), builder.changes
+        changes = builder.changes
+        key, options = self._options(node, "default") if is_of_one else self._options(node)
         result = builder.register()
         with builder.block() as end:
             if "default" in options:
-                builder.move(self.value(options["default"]), result)
+                builder.move(options["default"], result)
                 builder.add("jump_unless", items, to=end)
-            position = self.operate(position_of, self._keys_of(items, options.get("key")))
+            position = self.operate(position_of, self._keys_of(items, key))
             builder.move(self.native("getitem", items, position), result, since=result)
         self._refuse_changes_since(changes, node)
         return result

@@ -224,6 +224,7 @@ class Expressions(ABC):
                 return result
             case ast.NamedExpr():
                 result = self.value(node.value)
+                self.builder.changes += 1
                 self.assign(node.target, result)
                 return result
             case ast.Subscript():

@@ -84,10 +84,17 @@ def attribute_of(owner: object, name: str) -> Known:
     value = static_attribute(owner, name)
     if value is MISSING:
         return Known(MISSING)
-    look_up: Callable[[], object] = partial(getattr, owner, name, MISSING)
+    look_up: Callable[[], object] = partial(_plain_attribute, owner, name)
     if ismethod(value):  # Each look-up makes a new method.
-        look_up = partial(_function_of, look_up)
+        look_up = partial(_function_of, look_up, value.__self__)
     return Known(value, (id(owner), name), look_up)
+
+
+def _plain_attribute(owner: object, name: str) -> object:
+    """Return an attribute, or MISSING if it has become a property."""
+    return (
+        MISSING if isinstance(getattr(type(owner), name, None), property) else getattr(owner, name, MISSING)
+    )
 
 
 def _content_of(cell: object) -> object:
@@ -97,5 +104,7 @@ def _content_of(cell: object) -> object:
         return MISSING
 
 
-def _function_of(look_up: Callable[[], object]) -> object:
-    return getattr(look_up(), "__func__", MISSING)
+def _function_of(look_up: Callable[[], object], owner: object) -> object:
+    """Return the function of the method that is looked up, as long as that is this object's."""
+    method = look_up()
+    return method.__func__ if ismethod(method) and method.__self__ is owner else MISSING

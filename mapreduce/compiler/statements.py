@@ -8,6 +8,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 
 from mapreduce.analysis import pure
@@ -264,6 +265,9 @@ class Statements(Calls):
             raise Refusal("calls itself")
         if isinstance(definition, ast.AsyncFunctionDef):
             raise Refusal("is async")
+        if not callee.outer:
+            for part in ("__code__", "__defaults__", "__kwdefaults__"):
+                self.builder.depend_on((id(callee.function), part), partial(getattr, callee.function, part))
         arguments = self._bound(callee, [*map(Known, callee.given), *positional], keywords)
         with self.builder.block() as end:
 

@@ -102,6 +102,7 @@ cdef class Collector:
     cdef object lent  # the value of that record, if the collector may take it once without a copy
     cdef Encoder encoder
     cdef Decoder decoder
+    cdef bint has_called_user  # It has run the user's code, such as a partitioner. Whoever asks clears this.
     cdef KeyEncoding key_encoding
     cdef Buffer key, value  # the encoded parts of the pair that is being added
 

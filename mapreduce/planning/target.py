@@ -23,6 +23,9 @@ PRELOAD = (
     "mapreduce.shipping.settings.well_known",
     "mapreduce.formats.lines",
     "mapreduce.formats.text",
+    "mapreduce.analysis.fields",
+    "mapreduce.compiler.translation",
+    "mapreduce.core.leaves.evaluator",
     "cloudpickle",
 )
 TASK_MEMORY_BYTES = 512 << 20

@@ -58,6 +58,8 @@ cdef Order other_order_of(Value* one, Value* other, int depth) noexcept:
         return TIED
     if not is_sequence(one) or one.tag != other.tag or depth == MAX_DEPTH:
         return UNORDERED
+    if items_in(one) == items_in(other) and count_in(one) == count_in(other):  # Each item is itself.
+        return TIED
     for index in range(min(count_in(one), count_in(other))):
         order = order_of(&items_in(one)[index], &items_in(other)[index], depth + 1)
         if order != TIED:

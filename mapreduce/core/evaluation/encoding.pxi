@@ -38,6 +38,7 @@ cdef enum:
 cdef struct Sealing:  # what has been seen so far of one value that is being emitted
     uint32_t pair
     bint is_plain
+    bint has_copied, has_holder  # a container that CPython has copied; an object that could hold the copy
     size_t count
     uint32_t sizes[MAX_SEALED_PARTS]  # of its long texts and deep tuples
 
@@ -48,10 +49,12 @@ cdef int seal(Arena arena, Value* value, Sealing* sealing, int depth) except -1:
     Give up if it may hold one object twice, since Python's pair would then keep them as one.
     """
     cdef size_t index
+    cdef Value unused
     if value.tag < ASCII:
         return 0
     if value.tag == OBJECT or value.tag == FOREIGN:
         sealing.is_plain = False
+        sealing.has_holder |= leave_as_object(<object>value.to.object, &unused)
         return 0
     if is_text(value):
         return note_size(sealing, value.size) if depth and value.size > LONG_TEXT else 0
@@ -60,6 +63,7 @@ cdef int seal(Arena arena, Value* value, Sealing* sealing, int depth) except -1:
     if value.tag != TUPLE:
         if value.to.box.pair == sealing.pair:
             give_up()
+        sealing.has_copied |= value.to.box.is_copied
         value.to.box.pair, value.to.box.is_frozen = sealing.pair, True
         sealing.is_plain &= value.tag != SET and not value.to.box.default
     elif depth > SHALLOW_TUPLE_DEPTH:

@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 from mapreduce.core.leaves.evaluator cimport DICT, INT, Box, Value
 from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, RECORDS_AT_ONCE, Collector, Groups, Loop
 from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.pxi
-from mapreduce.core.leaves.evaluator cimport COUNT, Machine, Pair  # in machine.pxi
+from mapreduce.core.leaves.evaluator cimport Machine, Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport GroupRecords, ObjectRecords, Records  # in records.pxi
 from mapreduce.core.leaves.evaluator cimport ABSENT, add_key, position_of  # in tables.pxi
@@ -64,7 +64,7 @@ cdef class CompiledLoop(Loop):
     def run(self):
         if self.machine is None:
             return Loop.run(self)
-        self.is_stale = True
+        self.is_stale, self.machine.is_interrupted = True, False
         try:
             return bool(self.run_with_fallbacks())
         except Exception:
@@ -81,7 +81,7 @@ cdef class CompiledLoop(Loop):
             try:
                 return Loop.run(self)
             except Exception:
-                if not self.is_evaluating:
+                if not self.is_evaluating or self.machine.is_interrupted:
                     raise
             # The function is called outside the handler, so that an error of its own has no context of ours.
             self.is_evaluating = False
@@ -96,8 +96,11 @@ cdef class CompiledLoop(Loop):
         if not self.source.advance():
             return False
         self.begin_record()
-        if self.is_stale or self.may_change_constants:
-            self.is_stale = False
+        if self.is_stale or self.may_change_constants or self.out.has_called_user:
+            self.is_stale = self.out.has_called_user = False
+            # The order in which numbers are added to a float matters, so none may wait in a tally.
+            if self.machine.counts_anything and self.supervisor.has_float_counts():
+                return self.stop("a counter holds a float")
             if not self.machine.refresh():
                 return self.stop("a function or pattern that it uses has been replaced")
         self.is_evaluating = True
@@ -207,9 +210,6 @@ cdef class CompiledLoop(Loop):
         instruction = self.machine.place()
         self.fallen_back += 1
         self.supervisor.note_fallback(instruction)
-        # The order in which floats are added to a counter matters, so nothing may wait in a tally after one.
-        if self.machine.at.kind == COUNT:
-            return self.stop(f"{instruction.place} counts by something other than a small integer")
         if self.fallen_back > max(self.compiled, <uint64_t>FEW_FALLBACKS):
             return self.stop(self.supervisor.why_most_fall_back())
         return self.call_function()

@@ -6,7 +6,7 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.python cimport (
-    PyErr_CheckSignals, PyObject, PySequence_Fast_ITEMS, PyTuple_New, PyTuple_SET_ITEM, Py_INCREF,
+    PyErr_CheckSignals, PyObject, PySequence_Fast_ITEMS, PyTuple_New, PyTuple_SET_ITEM, Py_INCREF, Py_REFCNT,
     sum_overflows,
 )
 from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, FOREIGN, INT, OBJECT, TEXT, TUPLE, UNSET, Value
@@ -17,9 +17,12 @@ from mapreduce.core.leaves.evaluator cimport Operation, operation_named  # in op
 from mapreduce.core.leaves.evaluator cimport Records  # in records.pxi
 from mapreduce.core.leaves.evaluator cimport index_all  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    MAX_ARENA_BYTES, Arena, count_in, freeze, give_up, int_value, is_integer, is_sequence, is_text, is_true,
-    items_in, set_int, set_value, span_in,
+    MAX_ARENA_BYTES, Arena, count_in, freeze_parts, give_up, int_value, is_integer, is_sequence, is_text,
+    is_true, items_in, set_int, set_value, span_in,
 )
+
+from collections import Counter
+from sys import getsizeof
 
 from mapreduce.analysis.pure import is_pure_function
 
@@ -89,6 +92,8 @@ cdef class Machine:
     cdef Arena lasting  # for the constants
     cdef vector[Pair] pairs, counts  # A count is a counter's name, and what to add.
     cdef size_t emitted  # how many of `pairs` are the present record's
+    cdef bint is_interrupted  # A signal's handler has raised.
+    cdef bint counts_anything
     cdef uint32_t pair_number
     cdef Instruction* at  # the instruction that ran last
     cdef size_t jumps  # during the present record
@@ -112,6 +117,7 @@ cdef class Machine:
             raise ValueError(f"{source.name} lacks an operand")
         if instruction.kind == OPERATE and not source.keywords:
             instruction.operation = operation_named(source.name, instruction.count)
+        self.counts_anything |= instruction.kind == COUNT
         instruction.args = self.operands.data() + self.operands.size()
         for register in source.operands:
             self.operands.push_back(self.register(register))
@@ -215,7 +221,9 @@ cdef class Machine:
         """Let signals and other threads have their turn during a long loop."""
         with nogil:
             pass
+        self.is_interrupted = True
         PyErr_CheckSignals()
+        self.is_interrupted = False
         return 0 if self.contents.is_current() and self.program.is_current() else give_up()
 
     cdef int ask_python(self, Instruction* at) except -1:
@@ -245,10 +253,10 @@ cdef class Machine:
         if adopt(self.arena, <PyObject*>result, &value, 0):
             # The result may hold a copy of an argument's part, which a change to that part would not reach.
             for index in range(at.count):
-                freeze(self.arena, at.args[index], 0)
+                freeze_parts(self.arena, at.args[index], True, 0)
         if value.tag > FLOAT:
             self.arena.own(result)
-            self.arena.spend(value.size)
+            self.arena.spend(value.size if value.tag != OBJECT else bytes_of_new(result))
         at.out[0] = value
         return 0
 
@@ -275,7 +283,10 @@ cdef class Machine:
         cdef Sealing sealing
         self.pair_number = max(self.pair_number + 1, <uint32_t>1)  # A new box has 0.
         sealing.pair, sealing.is_plain, sealing.count = self.pair_number, True, 0
+        sealing.has_copied = sealing.has_holder = False
         seal(self.arena, part, &sealing, 0)
+        if sealing.has_copied and sealing.has_holder:  # Python's pair may have it twice.
+            give_up()
         return sealing.is_plain
 
     cdef int count(self, Value* name, Value* amount) except -1:
@@ -288,6 +299,14 @@ cdef class Machine:
     cdef object place(self):
         """Return the program's instruction that ran last."""
         return self.sources[self.at - self.code.data()]
+
+
+cdef inline Py_ssize_t bytes_of_new(result) except -1:
+    """Return about the memory of an object that CPython has just given, unless it is small or was there."""
+    kind = type(result)
+    if kind is bytes or kind is int or kind is set or kind is frozenset or kind is dict or kind is Counter:
+        return getsizeof(result) if Py_REFCNT(result) <= 2 else 0
+    return 0
 
 
 cdef int trust_types(Value* constant) except -1:

@@ -151,13 +151,14 @@ cdef int borrow(Arena arena, given, Value* out) except -1:
     """Set `out` to stand for an object that others hold, and may use again. It cannot be changed."""
     cdef Box* box
     arena.own(given)
-    if type(given) not in (list, dict, set, frozenset, tuple):
+    cdef bint has_keys = type(given) is dict or type(given) is set or type(given) is frozenset
+    if not (has_keys or type(given) is list or type(given) is tuple):
         return adopt(arena, <PyObject*>given, out, 0)
-    if len(given) > MAX_BORROWED_ITEMS or not (type(given) in (list, tuple) or has_plain_keys(given)):
+    if len(given) > MAX_BORROWED_ITEMS or (has_keys and not has_plain_keys(given)):
         return leave_as_object(given, out)
     if type(given) is dict:
         adopt_dict(arena, given, out, 0)
-    elif type(given) is list or type(given) is tuple:
+    elif not has_keys:
         adopt_items(arena, given, out, 0)
     else:
         box = arena.new_box(SET, len(given), out)
@@ -166,7 +167,7 @@ cdef int borrow(Arena arena, given, Value* out) except -1:
             box.size += 1
     if out.tag != TUPLE:
         out.to.box.original = <PyObject*>given
-    return freeze(arena, out, 0)
+    return freeze(arena, out)
 
 
 cdef inline bint is_counter(Value* value) noexcept:

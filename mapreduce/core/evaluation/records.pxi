@@ -218,7 +218,7 @@ cdef class ValueGatherer(Gatherer):
             encoded = span_in(&copy)
         take_whole(self.arena, encoded, decoder, &value)
         if value.tag >= TUPLE:
-            freeze(self.arena, &value, 0)
+            freeze(self.arena, &value)
         self.values.push_back(value)
         return value.tag <= TEXT or (value.tag == OBJECT and is_atom(<object>value.to.object))
 

@@ -85,7 +85,7 @@ cdef int op_sequence(Arena arena, Value** args, Value* out) except -1:
 
 cdef int op_freeze(Arena arena, Value** args, Value* out) except -1:
     """Have the evaluator give up on any later change to a value."""
-    freeze(arena, args[0], 0)
+    freeze(arena, args[0])
     return 1
 
 

@@ -9,7 +9,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport is_counter  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport make_sequence, position_in  # in sequences.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    Arena, count_in, int_value, is_integer, is_sequence, items_in, set_int, set_none, tuple_value,
+    Arena, count_in, int_value, is_sequence, items_in, set_int, set_none, tuple_value,
 )
 
 
@@ -62,7 +62,7 @@ cdef int merge_sort(Ranked* entries, Ranked* spare, size_t count, Order wanted) 
 
 cdef int op_ranking(Arena arena, Value** args, Value* out) except -1:
     """Give the positions of a sequence's items in their sorted order, or in reverse if the second is true."""
-    if not (is_sequence(args[0]) and is_integer(args[1])):
+    if not (is_sequence(args[0]) and args[1].tag == BOOL):
         return 0
     cdef size_t index, count = count_in(args[0])
     cdef Ranked* entries = <Ranked*>arena.allocate((count + count // 2) * sizeof(Ranked))

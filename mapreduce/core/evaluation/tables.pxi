@@ -297,10 +297,10 @@ cdef int op_mapping(Arena arena, Value** args, Value* out) except -1:
     cdef size_t position
     if args[0].tag == DICT:
         return set_value(out, args[0][0])
-    if args[0].tag != OBJECT or not isinstance(<object>args[0].to.object, dict):
+    if args[0].tag != OBJECT or type(<object>args[0].to.object) not in (dict, Counter):
         return 0
     adopt_dict(arena, <object>args[0].to.object, &copy, 0)
-    freeze(arena, &copy, 0)
+    freeze(arena, &copy)
     return set_value(out, copy)
 
 

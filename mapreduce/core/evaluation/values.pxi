@@ -238,8 +238,12 @@ cdef inline int is_true(Value* value) except -1:
     return bool(<object>value.to.object) if value.tag == OBJECT else give_up()
 
 
-cdef int freeze(Arena arena, Value* value, int depth) except -1:
+cdef inline int freeze(Arena arena, Value* value) except -1:
     """Freeze every container in a value."""
+    return freeze_parts(arena, value, False, 0)
+
+
+cdef int freeze_parts(Arena arena, Value* value, bint is_copied, int depth) except -1:
     cdef size_t index
     if value.tag < TUPLE:
         return 0
@@ -247,9 +251,10 @@ cdef int freeze(Arena arena, Value* value, int depth) except -1:
         give_up()
     if value.tag != TUPLE:
         value.to.box.is_frozen = True
+        value.to.box.is_copied |= is_copied and not value.to.box.original
     arena.spend(count_in(value))
     for index in range(count_in(value)):
-        freeze(arena, &items_in(value)[index], depth + 1)
+        freeze_parts(arena, &items_in(value)[index], is_copied, depth + 1)
         if value.tag == DICT:
-            freeze(arena, &value.to.box.values[index], depth + 1)
+            freeze_parts(arena, &value.to.box.values[index], is_copied, depth + 1)
     return 0

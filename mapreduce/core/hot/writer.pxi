@@ -255,6 +255,7 @@ cdef class Writer(Collector):
         form = bytes_of(record.form)
         partition = self.routes.get(form)
         if partition is None:
+            self.has_called_user = True
             partition = self.route(key_of(record, self.decoder))
             if not 0 <= partition < self.partitions():
                 raise IndexError("the writer has no such partition")

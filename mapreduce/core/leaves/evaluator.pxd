@@ -51,5 +51,6 @@ cdef struct Box:  # a container that can change. Every Value that stands for it 
     uint32_t changes  # how many keys were added or removed, which a loop over them must notice
     uint32_t pair  # the number of the last pair in which it was emitted
     bint is_frozen  # A change would not reach another copy of it, so the evaluator gives up on one.
+    bint is_copied  # Some object of CPython's may hold a copy of it.
     PyObject* default  # Counter, or a defaultdict's factory, or NULL for a plain dict
     PyObject* original  # the object that it is a frozen copy of, if any

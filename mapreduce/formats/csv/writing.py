@@ -15,8 +15,9 @@ from mapreduce.formats.base.writer import Table, Unwritable
 from mapreduce.formats.columns.table_writer import ArrowRows, Row, Treatment, treatment_table
 from mapreduce.formats.csv.formulas import is_formula
 from mapreduce.formats.csv.options import CsvOptions
-from mapreduce.formats.values.jsonable import NoJsonForm, to_json
+from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
 
+_ODD_START = re.compile(r"\n(?![A-Za-z0-9])")  # Only such a cell can be empty, indented or a formula.
 _USUAL_DELIMITERS = ",;\t|"
 
 
@@ -135,8 +136,13 @@ class _Formatter:
 
     def _column(self, values: Sequence[Any]) -> list[str]:
         """Return the text of each cell of a column."""
-        if set(map(type, values)) == {int} and self._bare_numbers:
+        kinds = set(map(type, values))
+        if kinds == {int} and self._bare_numbers:
             return list(map(str, values))
+        if kinds == {float} and self._delimiter in _USUAL_DELIMITERS and (lines := to_json_lines(values)):
+            return lines.decode().splitlines()
+        if kinds == {str} and self._are_bare(values):
+            return list(values)
         texts: list[str] = []
         try:
             for value in values:
@@ -146,6 +152,13 @@ class _Formatter:
         except ValueError as error:
             raise Unwritable(len(texts), f"{error}; writer=Pickle() can keep it") from None
         return texts
+
+    def _are_bare(self, cells: Sequence[str]) -> bool:
+        """Return True if all of these strings certainly need no quotes and no escape."""
+        joined = "\n" + "\n".join(cells)
+        if not joined.isascii() or joined.count("\n") > len(cells) or _ODD_START.search(joined):
+            return False
+        return not any(special in joined for special in f'{self._delimiter}{_USUAL_DELIMITERS}"\r')
 
     def _cell(self, value: Any) -> str:
         """Return the text of one cell, with the quotes and the escape that it needs."""

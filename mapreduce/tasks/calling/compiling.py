@@ -97,6 +97,9 @@ class Compiling:
         for name, amount in counts.items():
             self._context.count(name, amount)
 
+    def has_float_counts(self) -> bool:
+        return float in map(type, self._task.counters.values())
+
     def note_compiled(self, records: int) -> None:
         self._note(COMPILED, records=records)
 

@@ -134,7 +134,7 @@ def test_a_reducer_gives_the_same_bytes_whether_it_is_folded_or_not(body):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"memory": 1, "partitions": 3, "split_size": 100}, {"combiner": add}], ids=str
+    "options", [{}, {"memory": 1, "partitions": 3, "split_size": 100}, {"combiner": add}], ids=",".join
 )
 @pytest.mark.parametrize("mapper", [numbers, equal_keys, reals])
 def test_integers_are_folded_and_floats_never(mapper, options):

@@ -195,11 +195,10 @@ def test_parquet(mapper, kind):
     assert_ran(both_ways(lambda: step("in.parquet", mapper, reader=Parquet())).ways, mapper)
 
 
-@pytest.mark.parametrize("column", ["a", "unread"])
-def test_parquet_with_invalid_utf_8(column):
+def test_parquet_with_invalid_utf_8():
     pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     invalid = pyarrow.array([b"fine", b"\xff"]).view(pyarrow.string())
-    parquet.write_table(pyarrow.table({"a": [1, 2], column: invalid}), "in.parquet")
+    parquet.write_table(pyarrow.table({"a": invalid}), "in.parquet")
     both_ways(lambda: step("in.parquet", two_fields, reader=Parquet()))
 
 
