@@ -4,6 +4,7 @@ import ast
 import re
 from types import FunctionType
 
+from mapreduce.analysis.assignments import names_set
 from mapreduce.analysis.mentions import Mentions, mentions_of, nested
 from mapreduce.analysis.syntax import (
     bound_by,
@@ -68,6 +69,7 @@ def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> fro
             case ast.Call(func=ast.Name(id=helper), args=arguments) if (
                 use in arguments
                 and helper not in local_names
+                and not _may_be_replaced(helper, function, given)
                 and not any(isinstance(argument, ast.Starred) for argument in arguments)
             ):
                 inner = _fields(
@@ -79,6 +81,30 @@ def _fields(callee: object, position: int, callers: frozenset[Parameter]) -> fro
             case _:
                 return None
     return frozenset(fields)
+
+
+def _may_be_replaced(name: str, function: FunctionType, given: tuple[object, ...]) -> bool:
+    """Return whether a function or method of the same module, or of the same object, sets this name."""
+    neighbours = list(function.__globals__.values())
+    classes = [*(each for each in neighbours if type(each) is type), *(type(owner) for owner in given)]
+    members = [member for kind in classes for base in kind.__mro__ for member in vars(base).values()]
+    functions = [each for each in (function, *neighbours, *members) if type(each) is FunctionType]
+    own = (each.__code__ for each in functions if each.__module__ == function.__module__)
+    return name in names_set(code for top in own for code in nested(top))
+
+
+def is_unused(callee: object, position: int) -> bool:
+    """Return whether a function certainly never looks at the argument at this position, from 0."""
+    found = unbound(callee)
+    definition = found and definition_of(found[0])
+    if not (found and definition):
+        return False
+    parameters = positional_parameters(definition)[len(found[1]) :]
+    if position >= len(parameters) or may_be_found_by_reflection(parameters[position], found[0]):
+        return False
+    return not any(
+        isinstance(node, ast.Name) and node.id == parameters[position] for node in nodes_in(definition)
+    )
 
 
 def _first_text(call: ast.AST | None, method: ast.AST) -> str | None:

@@ -9,7 +9,7 @@ do, such as a handler or a rare `print`, is simply left to Python.
 | `program` | instructions, constants, and the bindings that say whether a program still holds |
 | `builder` | registers, labels, and the instructions so far |
 | `names` | what a name stands for: a variable, or an object that is known |
-| `expressions`, `loops`, `calls`, `statements` | the translator, each part a subclass of the one before |
+| `expressions`, `loops`, `calls`, `statements` | the translator: four classes, each built on the last |
 | `library` | which library functions may be called, and what CPython does for each operation |
 | `patterns` | the regular expressions that need no engine |
 | `translation` | a whole mapper or reducer, and what it emits |

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 from mapreduce.compiler.program import Binding, Instruction, Program, Refusal, Register
 
@@ -25,6 +26,7 @@ class Builder:
         self._code: list[Instruction] = []
         self._registers = _UNUSED + 1
         self._labels = 0
+        self._added = 0  # even the instructions that were taken out again
         self._constants: list[object] = []
         self._literals: dict[tuple[type, str], Register] = {}
         self._bindings: dict[Hashable, Binding] = {}
@@ -54,8 +56,8 @@ class Builder:
         """Return the register that holds whatever `look_up` gives."""
         if key not in self._bindings:
             value = look_up()
-            self._bindings[key] = Binding(look_up, value, -self.constant(value) - 1)
-        return -(self._bindings[key].constant or 0) - 1
+            self._bindings[key] = Binding(look_up, value, self.constant(value))
+        return cast(Register, self._bindings[key].register)
 
     def add(
         self, name: str, *operands: Register, target: Register = _UNUSED, to: Label = 0, reason: str = ""
@@ -131,7 +133,8 @@ class Builder:
         return Program(code, self._registers, self._constants, list(self._bindings.values()))
 
     def _append(self, instruction: Instruction) -> None:
-        if len(self._code) >= MOST_INSTRUCTIONS:
+        self._added += 1
+        if self._added > MOST_INSTRUCTIONS:
             raise Refusal("makes too long a program")
         self._code.append(instruction)
 

@@ -3,8 +3,8 @@
 import ast
 import re
 from abc import abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
@@ -60,22 +60,38 @@ class Calls(Loops):
         """Translate a call's arguments. The one at the position `collected` may be an iterator."""
         if has_star(node.args) or not all(keyword.arg for keyword in node.keywords):
             raise Refusal(f"unpacks arguments in {quoted(node)}")
-        operands, changes = [], None
-        for position, argument in enumerate([*node.args, *(keyword.value for keyword in node.keywords)]):
-            if position == collected and position < len(node.args):
-                # A function may not take all the items, as when `nlargest` is asked for none.
-                changes = self.builder.changes
-                operands.append(self.collected(argument))
-                changes = changes if position else self.builder.changes
-            else:
-                operands.append(self.value(argument))
-        self._refuse_changes_since(changes, node)
-        return operands, tuple(str(keyword.arg) for keyword in node.keywords)
+        nodes = [*node.args, *(keyword.value for keyword in node.keywords)]
+        keywords = tuple(str(keyword.arg) for keyword in node.keywords)
+        if collected is None or collected >= len(node.args) or not self.is_lazy(nodes[collected]):
+            return [self.value(each) for each in nodes], keywords
+        # Python takes the items only once it has all the arguments, so what one changes, the others may see.
+        with self._changing_nothing(node) if len(nodes) > 1 else nullcontext():
+            operands = [
+                self.collected(each) if each is nodes[collected] else self.value(each) for each in nodes
+            ]
+        return operands, keywords
 
-    def _refuse_changes_since(self, changes: int | None, node: ast.Call) -> None:
-        """Refuse a call that changes something after its items were listed, which Python lists later."""
-        if changes is not None and changes != self.builder.changes:
+    @contextmanager
+    def _changing_nothing(self, node: ast.expr) -> Iterator[None]:
+        """Refuse a call if the code inside changes anything, since that is not run in Python's order."""
+        changes = self.builder.changes
+        yield
+        if self.builder.changes != changes:
             raise Refusal(f"changes something in the middle of {quoted(node)}")
+
+    def _taken_one_by_one(self, node: ast.expr) -> ast.expr:
+        """List the items for a function that looks at each as it comes, and freeze each as it is then."""
+        if not self.is_lazy(node):
+            return node
+        made = self.native("list_of")
+
+        def append(operand: Operand) -> None:
+            item = self.whole(operand)
+            self.native("freeze", item)
+            self.native(".append", made, item)
+
+        self.each(node, append)
+        return Held(made)
 
     def _count(self, node: ast.Call) -> Register:
         operands, keywords = self.arguments(node)
@@ -104,6 +120,8 @@ class Calls(Loops):
             with suppress(re.error):
                 if isinstance(pattern := self._fixed_text(node.args[0]), str):
                     return self._of_pattern(re.compile(pattern), function.__name__, node.args[1:])
+        if function is dict and is_plain and len(node.args) == 1:
+            node = ast.Call(node.func, [self._taken_one_by_one(node.args[0])], [])
         operands, keywords = self.arguments(node, library.consumed_position(function))
         return self.builder.operate(
             library.operation_for(function),
@@ -190,31 +208,31 @@ class Calls(Loops):
 
     def _sorted(self, items: Register, node: ast.Call, *, in_place: bool = False) -> Register:
         """Translate `sorted`, or a list's `sort`."""
-        changes = self.builder.changes
-        key, options = self._options(node, "reverse")
-        unsorted = self.operate(list, items) if in_place else items
-        if in_place:  # While Python sorts a list, `key=` finds it empty.
-            self.native("take_over", items, self.native("list_of"))
-        reverse = options.get("reverse", self.builder.literal(False))
-        positions = self.operate(library.ranking, self._keys_of(unsorted, key), reverse)
-        self._refuse_changes_since(changes, node)
+        with self._changing_nothing(node):
+            key, options = self._options(node, "reverse")
+            unsorted = self.operate(list, items) if in_place else items
+            if in_place:  # While Python sorts a list, `key=` finds it empty.
+                self.native("take_over", items, self.native("list_of"))
+            reverse = options.get("reverse", self.builder.literal(False))
+            positions = self.operate(library.ranking, self._keys_of(unsorted, key), reverse)
         result = self.native("picked", unsorted, positions)
         return self.change("take_over", items, result) if in_place else result
 
     def _extreme(self, position_of: Callable[..., int], node: ast.Call) -> Register:
         """Translate `min` or `max`."""
         builder, is_of_one = self.builder, len(node.args) == 1
-        items = self._sequence(node.args[0]) if is_of_one else self.whole(tuple(map(self.value, node.args)))
-        changes = builder.changes
-        key, options = self._options(node, "default") if is_of_one else self._options(node)
         result = builder.register()
-        with builder.block() as end:
+        with self._changing_nothing(node) if node.keywords else nullcontext(), builder.block() as end:
+            if is_of_one:
+                items = self._sequence(self._taken_one_by_one(node.args[0]))
+            else:
+                items = self.whole(tuple(map(self.value, node.args)))
+            key, options = self._options(node, "default") if is_of_one else self._options(node)
             if "default" in options:
                 builder.move(options["default"], result)
                 builder.add("jump_unless", items, to=end)
             position = self.operate(position_of, self._keys_of(items, key))
             builder.move(self.native("getitem", items, position), result, since=result)
-        self._refuse_changes_since(changes, node)
         return result
 
     def _first_that_is(self, node: ast.expr, *, deciding: bool) -> Register:
@@ -232,11 +250,10 @@ class Calls(Loops):
         builder, maker = self.builder, self.iterator_maker(node)
         if not (isinstance(node, ast.GeneratorExp) or (maker and maker is not range)):
             raise Refusal(f"takes the next of {quoted(node)}")
-        changes, result = builder.changes, builder.register()
+        result = builder.register()
         if default:
-            builder.move(self.value(default), result)
-        if builder.changes != changes:
-            raise Refusal("changes something in the default of next()")
+            with self._changing_nothing(default):
+                builder.move(self.value(default), result)
         with builder.block() as end:
 
             def take(item: Operand) -> None:

@@ -203,8 +203,8 @@ class Expressions(ABC):
                 return self.operate(tuple, self.list_of(items))
             case ast.List(elts=items):
                 return self.list_of(items)
-            # Python makes a set of several constants from a frozenset, which can give them another order.
-            case ast.Set(elts=items) if not has_star(items) and (len(items) < 3 or not _are_constant(items)):
+            # Python may make a set of several constants from a frozenset, which can give them another order.
+            case ast.Set(elts=items) if not has_star(items) and (len(items) < 2 or not _are_constant(items)):
                 return self.operate(set, self.list_of(items))
             case ast.Dict():
                 return self._dict(node)

@@ -10,6 +10,7 @@ import itertools
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeGuard
 
 from mapreduce.analysis.syntax import MISSING
 from mapreduce.compiler import library
@@ -19,6 +20,13 @@ from mapreduce.compiler.names import Comprehension, Held, Operand
 from mapreduce.compiler.program import Refusal, Register
 
 _VIEWS = ("items", "keys", "values")
+
+
+class Stepper(NamedTuple):
+    """The instruction that takes a loop's next item, and the registers that it works on."""
+
+    instruction: str
+    operands: list[Register]
 
 
 class Loops(Expressions):
@@ -74,7 +82,7 @@ class Loops(Expressions):
             self.builder.place = place
 
         if not self.is_lazy(node):
-            self._each_of([self.value(node)], lambda items, _: in_its_scope(items[0]))
+            self._side_by_side([self._stepper(self.value(node))], lambda items: in_its_scope(items[0]))
         elif isinstance(node, ast.GeneratorExp):
             self.generate(node, lambda: in_its_scope(self.operand(node.elt)))
         elif isinstance(node, ast.Call):
@@ -83,6 +91,8 @@ class Loops(Expressions):
     def _each_result(self, node: ast.Call, body: Body) -> None:
         """Translate a loop over the iterator or view that a call gives."""
         maker = self.iterator_maker(node)
+        if maker in (itertools.count, itertools.cycle):
+            raise Refusal(f"goes through {quoted(node)}, which has no end")
         if maker and not has_star(node.args) and self._each_made(maker, node, body):
             return
         if maker and has_star(node.args):
@@ -96,18 +106,21 @@ class Loops(Expressions):
         else:
             raise Refusal(f"uses {quoted(node)}")
 
-    def _each_of(self, sources: Sequence[Register], body: Callable[[list[Register], Register], None]) -> None:
-        """Go through some values side by side. The body gets an item of each, and the first one's cursor."""
+    def _stepper(self, source: Register) -> Stepper:
+        """Translate the start of a loop over a value."""
+        iterable, cursor = self.builder.operate("iterable", library.listed, [source]), self.builder.register()
+        self.builder.add("cursor", iterable, target=cursor)
+        return Stepper("next", [iterable, cursor])
+
+    def _side_by_side(self, steppers: Sequence[Stepper], body: Callable[[list[Register]], None]) -> None:
+        """Translate a loop whose body gets an item from each stepper, until one of them has no more."""
         builder = self.builder
-        iterables = [builder.operate("iterable", library.listed, [source]) for source in sources]
-        cursors, items = [builder.register() for _ in sources], [builder.register() for _ in sources]
-        for iterable, cursor in zip(iterables, cursors, strict=True):
-            builder.add("cursor", iterable, target=cursor)
+        items = [builder.register() for _ in steppers]
         with builder.block() as end:
             top = self._top()
-            for iterable, cursor, item in zip(iterables, cursors, items, strict=True):
-                builder.add("next", iterable, cursor, target=item, to=end)
-            body(items, cursors[0])
+            for stepper, item in zip(steppers, items, strict=True):
+                builder.add(stepper.instruction, *stepper.operands, target=item, to=end)
+            body(items)
             builder.add("jump", to=top)
 
     def _top(self) -> Label:
@@ -123,16 +136,16 @@ class Loops(Expressions):
             return
         if arguments:
             raise Refusal(f"gives {name}() an argument")
-        mapping = self.native("mapping", owner)
+        stepper = self._stepper(self.native("mapping", owner))
 
-        def of_key(keys: list[Register], cursor: Register) -> None:
+        def of_key(keys: list[Register]) -> None:
             if name == "keys":
                 body(keys[0])
             else:
-                item = self.native("value_at", mapping, cursor)
+                item = self.native("value_at", *stepper.operands)
                 body(item if name == "values" else (keys[0], item))
 
-        self._each_of([mapping], of_key)
+        self._side_by_side([stepper], of_key)
 
     def _each_listed(
         self, function: Callable[..., object], operands: list[Register], keywords: tuple[str, ...], body: Body
@@ -151,8 +164,8 @@ class Loops(Expressions):
             self._zip(node.args, keywords.get("strict"), body)
         elif keywords:
             return False
-        elif maker is range and 0 < len(node.args) <= 3:
-            self._range([self.builder.copy(self.value(each)) for each in node.args], body)
+        elif self._is_range(node):
+            self._side_by_side([self._range(node)], lambda numbers: body(numbers[0]))
         elif maker is iter and len(node.args) == 1:
             self.each(node.args[0], body)
         elif maker is itertools.pairwise and len(node.args) == 1:
@@ -166,18 +179,21 @@ class Loops(Expressions):
             return False
         return True
 
-    def _range(self, bounds: list[Register], body: Body) -> None:
+    def _is_range(self, node: ast.expr) -> TypeGuard[ast.Call]:
+        match node:
+            case ast.Call(args=bounds, keywords=[]) if self.iterator_maker(node) is range:
+                return 0 < len(bounds) <= 3 and not has_star(bounds)
+        return False
+
+    def _range(self, node: ast.Call) -> Stepper:
+        """Translate the start of a loop over a call of `range`."""
         builder = self.builder
+        bounds = [builder.copy(self.value(each)) for each in node.args]
         if len(bounds) == 1:
             bounds.insert(0, builder.copy(builder.literal(0)))
         if len(bounds) == 2:
             bounds.append(builder.literal(1))
-        number = builder.register()
-        with builder.block() as end:
-            top = self._top()
-            builder.add("step", *bounds, target=number, to=end)
-            body(number)
-            builder.add("jump", to=top)
+        return Stepper("step", bounds)
 
     def _enumerate(self, source: ast.expr, start: ast.expr | None = None, *, body: Body) -> None:
         builder = self.builder
@@ -196,15 +212,30 @@ class Loops(Expressions):
         self.each(source, numbered)
 
     def _zip(self, nodes: list[ast.expr], strict: ast.expr | None, body: Body) -> None:
-        sources = [self.ahead(node) for node in nodes]
         if strict and literal_in(strict) is not False:
-            if literal_in(strict) is not True:
-                raise Refusal(f"gives zip strict={quoted(strict)}")
-            lengths = [self.operate(len, source) for source in sources]
-            for source, length in zip(sources, lengths, strict=True):
-                self.native("freeze", source)
-                self.builder.require(self.operate(operator.eq, length, lengths[0]))
-        self._each_of(sources, lambda items, _: body(tuple(items)))
+            steppers = [self._stepper(source) for source in self._equally_long(nodes, strict)]
+        else:
+            steppers = [self._zipped(node) for node in nodes]
+        self._side_by_side(steppers, lambda items: body(tuple(items)))
+
+    def _zipped(self, node: ast.expr) -> Stepper:
+        """Translate the start of a loop over one argument of `zip`."""
+        if not self._is_range(node):
+            return self._stepper(self.ahead(node))
+        stepper = self._range(node)
+        self.operate(range, *stepper.operands)  # Bad bounds fail even if the loop never takes a step.
+        return stepper
+
+    def _equally_long(self, nodes: list[ast.expr], strict: ast.expr) -> list[Register]:
+        """Translate the arguments of a strict `zip`."""
+        if literal_in(strict) is not True:
+            raise Refusal(f"gives zip strict={quoted(strict)}")
+        sources = [self.ahead(node) for node in nodes]
+        lengths = [self.operate(len, source) for source in sources]
+        for source, length in zip(sources, lengths, strict=True):
+            self.native("freeze", source)
+            self.builder.require(self.operate(operator.eq, length, lengths[0]))
+        return sources
 
     def ahead(self, node: ast.expr) -> Register:
         """Translate an argument of a function that gives an iterator. Only a range can be listed ahead."""

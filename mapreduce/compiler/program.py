@@ -54,7 +54,7 @@ class Binding(NamedTuple):
 
     look_up: Callable[[], object]
     value: object
-    constant: int | None  # where it is among the constants, or None if it has shaped the instructions
+    register: Register | None  # the constant that holds it, or None if it has shaped the instructions
 
 
 class Program:
@@ -74,7 +74,7 @@ class Program:
         self.instructions, self.variables, self.constants = instructions, variables, constants
         self._look_ups = [binding.look_up for binding in bindings]
         self._values = [binding.value for binding in bindings]
-        self._places = [binding.constant for binding in bindings]
+        self._registers = [binding.register for binding in bindings]
 
     def is_current(self) -> bool:
         """Return whether every name that it reads still stands for the same object."""
@@ -85,10 +85,10 @@ class Program:
         for number, value in enumerate(map(call, self._look_ups)):
             if value is self._values[number]:
                 continue
-            constant = self._places[number]
-            if constant is None or not is_inert(type(value)):
+            register = self._registers[number]
+            if register is None or not is_inert(type(value)):
                 return False
-            self._values[number] = self.constants[constant] = value
+            self._values[number] = self.constants[-register - 1] = value
         return True
 
     def left_to_python(self) -> list[Instruction]:

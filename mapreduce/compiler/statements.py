@@ -4,6 +4,7 @@ import ast
 import inspect
 import operator
 import os
+import re
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from functools import partial
 from types import FunctionType
 
 from mapreduce.analysis import pure
-from mapreduce.analysis.syntax import Definition, body_of, definition_of, own_nodes, unbound
+from mapreduce.analysis.syntax import MISSING, Definition, body_of, definition_of, own_nodes, unbound
 from mapreduce.compiler import library
 from mapreduce.compiler.calls import Calls
 from mapreduce.compiler.expressions import Body, has_star, quoted
@@ -95,9 +96,12 @@ class Statements(Calls):
             case ast.While():
                 self._while(node)
             case ast.Continue() | ast.Break():
-                builder.add("jump", to=scope.loops[-1][isinstance(node, ast.Break)])
+                again, end = scope.loops[-1]
+                builder.add("jump", to=end if isinstance(node, ast.Break) else again)
             case ast.Return() if scope.on_return:
                 scope.on_return(node.value)
+            case ast.Try() if len(scope.callers) > 1 and _may_catch_closing(node):
+                raise Refusal("may catch GeneratorExit")
             case ast.Try(finalbody=[]):  # On any exception the real function is called, and runs the handler.
                 self.statements([*node.body, *node.orelse])
             case ast.Assert():
@@ -247,7 +251,11 @@ class Statements(Calls):
     def _argument(self, node: ast.expr) -> Meaning:
         """Translate an argument for a helper. An object that is no data, such as `self`, stays known."""
         known = self.known(node)
-        if known and (not self.is_data(known) or type(known.value).__name__ == "Pattern"):
+        if (
+            known
+            and known.value is not MISSING
+            and (not self.is_data(known) or isinstance(known.value, re.Pattern))
+        ):
             return Known(self.fixed(known))
         return self.builder.copy(self.value(node))
 
@@ -353,6 +361,15 @@ def _inner_functions(nodes: list[ast.AST]) -> list[tuple[str, Definition]]:
             ):
                 found.append((name, function))
     return found
+
+
+def _may_catch_closing(node: ast.Try) -> bool:
+    """Return whether a handler may run when a loop leaves a generator early, which raises at its `yield`."""
+    kinds = " ".join(
+        ast.unparse(handler.type) if handler.type else "BaseException" for handler in node.handlers
+    )
+    yields = any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
+    return yields and ("BaseException" in kinds or "GeneratorExit" in kinds)
 
 
 def _is_simple(definition: Definition) -> bool:

@@ -29,8 +29,10 @@ def translate(
             callee, arguments, {}, translator.discard if callee.is_generator else on_return, translator.emit
         )
         return translator.builder.finish()
-    except RecursionError:
-        raise Refusal("is nested too deeply") from None
+    except Refusal:
+        raise
+    except Exception as error:  # Even looking at an odd object can raise. Python can still run the function.
+        raise Refusal(f"could not be translated ({type(error).__name__})") from error
 
 
 class _Translator(Statements):

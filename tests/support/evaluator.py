@@ -17,7 +17,7 @@ from mapreduce.context import Context
 from mapreduce.core import native, pickling
 from mapreduce.core.errors import BadPair
 from mapreduce.core.leaves import evaluator
-from mapreduce.tasks.calling import compiling
+from mapreduce.tasks.calling import compiling, races
 
 IMPORTS = """\
 import functools, heapq, itertools, json, math, operator, re, statistics
@@ -56,16 +56,9 @@ class Share(NamedTuple):
     reasons: list
 
 
-class _Unchecked(compiling.Compiling):
-    """Runs no record both ways, since that would hide a difference."""
-
-    def wants_checks(self):
-        return False
-
-
 def switch_checks_off(monkeypatch):
     """Have the tasks of inline jobs trust the evaluator from their first record on."""
-    monkeypatch.setattr(compiling.Compiling, "wants_checks", _Unchecked.wants_checks)
+    monkeypatch.setattr(races.Races, "is_on", lambda _: False)
 
 
 def force_a_difference(monkeypatch, other):
@@ -116,11 +109,12 @@ class Runner:
         self._function, self._is_compiled = code.reduce if is_reducer else code.map, is_compiled
         allowed = compiling.MAY_COMPILE.set(is_compiled)
         try:
-            self._compiling = _Unchecked(
+            self._compiling = compiling.Compiling(
                 code, self._function, self._task, budget_bytes, is_reducer=is_reducer
             )
         finally:
             compiling.MAY_COMPILE.reset(allowed)
+        self._compiling._races.is_on = lambda: False  # Running a record both ways would hide a difference.
 
     @property
     def share(self):

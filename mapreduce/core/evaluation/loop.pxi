@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.stdint cimport uint64_t
+from libcpp.vector cimport vector
 
 from mapreduce.core.leaves.evaluator cimport DICT, INT, Box, Value
 from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, RECORDS_AT_ONCE, Collector, Groups, Loop
@@ -26,31 +27,65 @@ cdef object HANDING_OVER = object()  # stands in `pending` for the machine's pai
 
 
 @cython.final
+cdef class Tallies:
+    """Adds up what records count, until `flush` hands the totals to a function."""
+
+    cdef object take
+    cdef Arena arena
+    cdef Value totals
+
+    def __cinit__(self, take):
+        self.take, self.arena = take, Arena(MAX_ARENA_BYTES)
+        self.arena.new_box(DICT, 0, &self.totals)
+
+    cdef int add(self, vector[Pair]& counts) except -1:
+        cdef Box* totals = self.totals.to.box
+        cdef Pair count
+        cdef Py_ssize_t position
+        cdef Value name
+        for count in counts:
+            position = position_of(self.arena, totals, &count.key)
+            if position == ABSENT:
+                self.arena.copy_text(span_in(&count.key), count.key.tag, &name)
+                position = add_key(self.arena, totals, &name, int_value(0, INT))
+            totals.values[position].to.integer += count.value.to.integer
+        return 0
+
+    cdef int flush(self) except -1:
+        if self.totals.to.box.size:
+            totals = object_of(self.arena, &self.totals, FOR_OUTPUT, 0)
+            self.arena.clear()
+            self.arena.new_box(DICT, 0, &self.totals)
+            self.take(totals)
+        return 0
+
+
+@cython.final
 cdef class CompiledLoop(Loop):
     """A loop that runs a program in place of the function, once it is given one to `use`.
 
-    It does so for as long as most records can be run that way.
+    It does so for as long as most records can be run that way, and that is no slower.
     """
 
     cdef Machine machine  # None while only the function is called
-    cdef object supervisor
+    cdef object supervisor, races  # a Compiling and a Races, of tasks/calling
     cdef Records source
     cdef bint may_change_constants  # Taking a record from the source may run the user's code.
     cdef bint is_stale  # The user's code has run since the constants were last checked.
-    cdef bint is_checking  # Records are still being run both ways.
+    cdef bint is_racing  # Records are being run both ways.
+    cdef uint64_t next_race_at  # how many items the machine will have copied by then
     cdef bint is_evaluating, is_handing_over  # where an exception comes from
     cdef size_t handed  # how many of the machine's pairs the collector has
-    cdef Arena tally_arena
-    cdef Value tallies  # a dict of what the records since the last flush have counted
+    cdef Tallies tallies
     cdef uint64_t compiled, fallen_back  # the numbers of records
     cdef uint64_t reported  # how many of the compiled ones the supervisor knows of
 
-    def use(self, program, size_t most_bytes, supervisor):
+    def use(self, program, size_t most_bytes, supervisor, races):
         """Run this program from now on. A record may take `most_bytes`."""
         self.machine, self.supervisor = Machine(program, most_bytes), supervisor
         self.records_at_once = COMPILED_AT_ONCE
-        self.is_checking, self.tally_arena = supervisor.wants_checks(), Arena(MAX_ARENA_BYTES)
-        self.tally_arena.new_box(DICT, 0, &self.tallies)
+        self.races, self.is_racing, self.next_race_at = races, races.is_on(), races.items_until_next
+        self.tallies = Tallies(supervisor.count)
 
     def call_on(self, records):
         self.source = None
@@ -73,7 +108,9 @@ cdef class CompiledLoop(Loop):
             raise
         finally:
             self.is_evaluating = self.is_handing_over = False
-            self.flush()
+            self.supervisor.note_compiled(self.compiled - self.reported)
+            self.reported = self.compiled
+            self.tallies.flush()
 
     cdef int run_with_fallbacks(self) except -1:
         """Run the loop, and call the function wherever the machine raises. A `try` per record is slow."""
@@ -96,6 +133,10 @@ cdef class CompiledLoop(Loop):
         if not self.source.advance():
             return False
         self.begin_record()
+        if self.machine.arena.copied >= self.next_race_at:
+            self.begin_race()
+        if self.is_racing:
+            self.races.begin_record()
         if self.is_stale or self.may_change_constants or self.out.has_called_user:
             self.is_stale = self.out.has_called_user = False
             # The order in which numbers are added to a float matters, so none may wait in a tally.
@@ -106,15 +147,13 @@ cdef class CompiledLoop(Loop):
         self.is_evaluating = True
         self.machine.run(self.source)
         self.is_evaluating = False
-        if self.is_checking and not self.check():
-            return self.stop("its compiled form gave another result")
-        return self.commit()
+        return self.finish_race() if self.is_racing else self.commit()
 
     cdef inline int commit(self) except -1:
         """Take the counts and pairs of a record that the machine has finished. Return True."""
         self.compiled += 1
         if self.machine.counts.size():
-            self.tally()
+            self.tallies.add(self.machine.counts)
         self.handed = 0
         if self.machine.emitted:
             self.hand_over()
@@ -159,43 +198,27 @@ cdef class CompiledLoop(Loop):
         key = object_of(arena, &pair.key, FOR_OUTPUT, 0)
         return out.add(key, object_of(arena, &pair.value, FOR_OUTPUT, 0))
 
-    cdef int tally(self) except -1:
-        cdef Box* tallies = self.tallies.to.box
-        cdef Pair count
-        cdef Py_ssize_t position
-        cdef Value name
-        for count in self.machine.counts:
-            position = position_of(self.tally_arena, tallies, &count.key)
-            if position == ABSENT:
-                self.tally_arena.copy_text(span_in(&count.key), count.key.tag, &name)
-                position = add_key(self.tally_arena, tallies, &name, int_value(0, INT))
-            tallies.values[position].to.integer += count.value.to.integer
-        return 0
-
-    cdef int flush(self) except -1:
-        """Tell the supervisor what has been compiled and counted."""
-        self.supervisor.note_compiled(self.compiled - self.reported)
-        self.reported = self.compiled
-        return self.flush_tallies()
-
-    cdef int flush_tallies(self) except -1:
-        if self.tallies.to.box.size:
-            counts = object_of(self.tally_arena, &self.tallies, FOR_OUTPUT, 0)
-            self.tally_arena.clear()
-            self.tally_arena.new_box(DICT, 0, &self.tallies)
-            self.supervisor.count(counts)
-        return 0
-
-    cdef int check(self) except -1:
-        """Have the supervisor run the record in Python too, and return whether the results agree."""
+    cdef int finish_race(self) except -1:
+        """Have Python run the finished record too, and stop if that is better. Return True."""
+        self.races.end_record()
         if self.machine.jumps > HEAVY_JUMPS or self.machine.emitted > HEAVY_JUMPS:
-            return True
-        key, value = self.source.objects()
+            self.is_racing = False
+            return self.commit()
         pairs = self.objects_of(self.machine.pairs.data(), self.machine.emitted)
         counts = self.objects_of(self.machine.counts.data(), self.machine.counts.size())
-        agrees = self.supervisor.agrees(key, value, pairs, counts)
-        self.is_checking, self.is_stale = self.supervisor.wants_checks(), True
-        return agrees
+        if not self.races.agrees(self.source.present, pairs, counts):
+            self.supervisor.note_difference()
+            return self.stop("its compiled form gave another result")
+        if self.races.is_lost():
+            return self.stop("it is quicker that way")
+        self.is_racing = self.races.is_on()
+        return self.commit()
+
+    cdef int begin_race(self) except -1:
+        self.races.begin_another()
+        self.is_racing = self.races.is_on()
+        self.next_race_at = self.machine.arena.copied + <uint64_t>self.races.items_until_next
+        return 0
 
     cdef list objects_of(self, Pair* pairs, size_t count):
         cdef Arena arena = self.machine.arena
@@ -208,6 +231,9 @@ cdef class CompiledLoop(Loop):
     cdef int fall_back(self) except -1:
         """Call the function on the present record, and note where the machine gave up. Return True."""
         instruction = self.machine.place()
+        if self.is_racing:
+            self.races.end_record()
+            self.is_racing = self.races.is_on()
         self.fallen_back += 1
         self.supervisor.note_fallback(instruction)
         if self.fallen_back > max(self.compiled, <uint64_t>FEW_FALLBACKS):
@@ -221,7 +247,7 @@ cdef class CompiledLoop(Loop):
         return self.call_function()
 
     cdef int call_function(self) except -1:
-        self.flush_tallies()
+        self.tallies.flush()
         key, value = self.source.objects()
         self.is_stale = True
         self.call(key, value)

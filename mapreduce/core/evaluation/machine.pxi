@@ -12,10 +12,12 @@ from mapreduce.core.inline.python cimport (
 from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, FOREIGN, INT, OBJECT, TEXT, TUPLE, UNSET, Value
 from mapreduce.core.leaves.evaluator cimport after_character, part_of  # in characters.pxi
 from mapreduce.core.leaves.evaluator cimport Sealing, seal  # in encoding.pxi
-from mapreduce.core.leaves.evaluator cimport FOR_A_CALL, Contents, adopt, borrow, object_of  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in objects.pxi
+    FOR_A_CALL, MAX_BORROWED_ITEMS, Contents, adopt, borrow, is_users_record, leave_as_object, object_of,
+    room_after,
+)
 from mapreduce.core.leaves.evaluator cimport Operation, operation_named  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport Records  # in records.pxi
-from mapreduce.core.leaves.evaluator cimport index_all  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, Arena, count_in, freeze_parts, give_up, int_value, is_integer, is_sequence, is_text,
     is_true, items_in, set_int, set_value, span_in,
@@ -139,17 +141,20 @@ cdef class Machine:
         self.constants, self.contents = list(self.program.constants), Contents()
         for index, constant in enumerate(self.constants):
             register = self.register(-index - 1)
-            borrow(self.lasting, constant, register)
+            if room_after(constant, MAX_BORROWED_ITEMS) < 0:  # A copy would have to be checked too often.
+                leave_as_object(constant, register)
+            else:
+                borrow(self.lasting, constant, register)
             if register.tag == FOREIGN and is_pure_function(constant):
                 register.tag = OBJECT
             elif register.tag == TUPLE:
                 trust_types(register)
-            index_all(self.lasting, register)
             self.contents.add(constant, register)
         return 0
 
     cdef int refresh(self) except -1:
         """Catch up with whatever other code has changed. Return False if the program no longer holds."""
+        self.arena.copied += self.contents.size + 16
         if self.contents.is_current() and self.program.is_current():
             return True
         if not self.program.renew():
@@ -233,6 +238,8 @@ cdef class Machine:
         definition, keywords = <object>at.definition, <tuple>at.keywords
         if definition is None:
             give_up()
+        if type(definition) is str and is_users_record(at.args[0]):
+            give_up()  # What looks like a record's method may be a field that holds the user's function.
         arguments = PyTuple_New(at.count)
         for index in range(at.count):
             constant = at.args[index] - self.registers.data() - self.variables

@@ -73,15 +73,19 @@ cdef int leave_as_object(given, Value* out) except -1:
     cdef tuple known = CLASSES.get(type(given))
     if known is None:
         known = CLASSES[type(given)] = what_is_known_of(type(given))
-    out.tag, out.size, out.to.object = known[0], 0, <PyObject*>given
+    out.tag, out.size, out.to.object = known[0], known[2], <PyObject*>given
     return known[1] is True
 
 
 cdef tuple what_is_known_of(kind):
-    """Return the tag for the objects of a class, and whether one could hold a container."""
+    """Return a class's tag, whether its objects could hold a container, and whether it is the user's."""
     if is_inert(kind):
-        return OBJECT, issubclass(kind, (list, dict, set, tuple))
-    return OBJECT if is_record(kind) else FOREIGN, True
+        return OBJECT, issubclass(kind, (list, dict, set, tuple)), False
+    return OBJECT if is_record(kind) else FOREIGN, True, True
+
+
+cdef inline bint is_users_record(Value* value) noexcept:
+    return value.tag == OBJECT and value.size
 
 
 cdef inline int adopt_text(Arena arena, text, Value* out) except -1:
@@ -102,6 +106,7 @@ cdef int adopt_items(Arena arena, items, Value* out, int depth) except -1:
     """Copy a tuple or list, and return what `adopt` does."""
     cdef size_t index, count = len(items)
     cdef bint has_objects = False
+    arena.copied += count
     # Whatever else holds a tuple holds its items too, though their own counts of references do not show that.
     cdef bint is_shared = type(items) is tuple and Py_REFCNT(items) > 1
     cdef PyObject* item
@@ -140,6 +145,7 @@ cdef int adopt_dict(Arena arena, given, Value* out, int depth) except -1:
     cdef PyObject* key
     cdef PyObject* item
     cdef bint has_objects = False
+    arena.copied += len(given)
     while PyDict_Next(given, &position, &key, &item):
         adopt(arena, key, &box.items[box.size], depth + 1)
         has_objects |= adopt(arena, item, &box.values[box.size], depth + 1)
@@ -170,6 +176,18 @@ cdef int borrow(Arena arena, given, Value* out) except -1:
     return freeze(arena, out)
 
 
+cdef Py_ssize_t room_after(given, Py_ssize_t room) except? -1:
+    """Return how many items are left of `room` after all those in a container, or any negative number."""
+    if type(given) not in (list, dict, set, frozenset, tuple):
+        return room
+    room -= len(given) + 1
+    for item in given.values() if type(given) is dict else given:
+        if room < 0:
+            break
+        room = room_after(item, room)
+    return room
+
+
 cdef inline bint is_counter(Value* value) noexcept:
     return value.tag == DICT and value.to.box.default == <PyObject*>Counter
 
@@ -181,6 +199,7 @@ cdef inline object text_object(Value* text):
 cdef inline object object_of(Arena arena, Value* value, Purpose purpose, int depth):
     """Return the Python object that a value stands for."""
     if is_text(value):
+        arena.copied += value.size // 64 if purpose == FOR_A_CALL else 0
         return text_object(value)
     if value.tag == INT:
         return value.to.integer
@@ -205,6 +224,7 @@ cdef object other_object_of(Arena arena, Value* value, Purpose purpose, int dept
         return <object>value.to.box.original
     if purpose == FOR_A_CALL:  # Otherwise a loop could copy one large container without end.
         arena.spend(count_in(value) * sizeof(Value))
+        arena.copied += count_in(value)
     if value.tag == DICT:
         return dict_object_of(arena, value.to.box, purpose, depth)
     cdef Py_ssize_t index, count = count_in(value)
@@ -241,15 +261,19 @@ cdef class Contents:
 
     cdef list groups  # each a container, or a view of a dict's values
     cdef list members
+    cdef size_t size  # how many members `is_current` looks at
 
     def __cinit__(self):
         self.groups, self.members = [], []
 
     cdef int add(self, given, Value* copy) except -1:
-        """Remember each container in an object that `borrow` has copied."""
+        """Remember each container in an object that `borrow` has copied, as the original of its copy."""
         cdef size_t index
         if copy.tag < TUPLE:
             return 0
+        if copy.tag != TUPLE:
+            copy.to.box.original = <PyObject*>given
+            self.size += count_in(copy)
         members = list(given)
         self.groups.append(given)
         self.members.append(members)

@@ -10,7 +10,7 @@ from libcpp.vector cimport vector
 from mapreduce.core.inline.buffers cimport span_of
 from mapreduce.core.inline.records cimport take_record
 from mapreduce.core.inline.values cimport VALUE_FLOAT, is_atom
-from mapreduce.core.leaves.evaluator cimport INT, LIST, NONE, OBJECT, TEXT, TUPLE, UNSET, Box, Value
+from mapreduce.core.leaves.evaluator cimport FLOAT, INT, LIST, NONE, OBJECT, TEXT, TUPLE, UNSET, Box, Value
 from mapreduce.core.native cimport DamagedFrame, Decoder, Gatherer, Groups, Peekable, Record, Span
 from mapreduce.core.leaves.evaluator cimport take_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport LineParser  # in json.pxi
@@ -40,6 +40,9 @@ cdef class Records(Peekable):
     cdef tuple objects(self):
         """Return the present record as it was before any change to its values."""
         raise NotImplementedError
+
+    def present(self):
+        return self.objects()
 
     def __iter__(self):
         return self
@@ -282,7 +285,8 @@ cdef class GroupRecords(Records):
         cdef Value value, last = int_value(0, UNSET)
         cdef list objects = []
         for value in self.gatherer.values:
-            if value.tag > TEXT or memcmp(&value, &last, sizeof(Value)):  # Repeats share one object.
+            # Repeats share one object, but floats do not, since that would show with NaNs in a set.
+            if value.tag > TEXT or value.tag == FLOAT or memcmp(&value, &last, sizeof(Value)):
                 made = object_of(self.arena, &value, FOR_OUTPUT, 0)
             objects.append(made)
             last = value

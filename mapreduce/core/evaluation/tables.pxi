@@ -5,7 +5,7 @@ from libc.string cimport memcmp, memmove, memset
 
 from mapreduce.core.inline.buffers cimport equal
 from mapreduce.core.inline.python cimport PyObject, sum_overflows
-from mapreduce.core.leaves.evaluator cimport ASCII, DICT, INT, OBJECT, SET, TUPLE, Box, Value
+from mapreduce.core.leaves.evaluator cimport ASCII, DICT, INT, OBJECT, SET, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
@@ -46,8 +46,7 @@ cdef Py_ssize_t search(Arena arena, Box* box, Value* key) except -1:
         return ABSENT
     hash_value(arena, key, &digest, 0)
     box.searches += 1
-    # A constant outlasts this arena, so it gets its table when it is loaded.
-    if not box.index and box.size > FEW_KEYS and box.searches > FEW_SEARCHES and not box.is_frozen:
+    if not box.index and box.size > FEW_KEYS and box.searches > FEW_SEARCHES:
         build_index(arena, box)
     if not box.index:
         for position in range(box.size):
@@ -67,7 +66,7 @@ cdef int build_index(Arena arena, Box* box) except -1:
     cdef size_t position, places = 32
     while places < 4 * <size_t>box.size:
         places *= 2
-    box.index, box.mask = <uint32_t*>arena.allocate(4 * places), places - 1
+    box.index, box.mask = <uint32_t*>(<Arena>box.arena).allocate(4 * places), places - 1
     memset(box.index, 0, 4 * places)
     for position in range(box.size):
         add_to_index(arena, box, position)
@@ -80,18 +79,6 @@ cdef int add_to_index(Arena arena, Box* box, size_t position) except -1:
     while box.index[digest & box.mask]:
         digest += 1
     box.index[digest & box.mask] = position + 1
-    return 0
-
-
-cdef int index_all(Arena arena, Value* value) except -1:
-    """Give every large dict and set in a value its hash table."""
-    cdef size_t position
-    if value.tag < TUPLE:
-        return 0
-    if value.tag >= DICT and value.to.box.size > FEW_KEYS:
-        build_index(arena, value.to.box)
-    for position in range(count_in(value)):
-        index_all(arena, &(value.to.box.values if value.tag == DICT else items_in(value))[position])
     return 0
 
 
@@ -293,13 +280,13 @@ cdef int pop_from_dict(Arena arena, Box* box, Value* key, Value* default, Value*
 cdef int op_mapping(Arena arena, Value** args, Value* out) except -1:
     """Give a dict as one whose keys a loop can go through, and give up on anything else."""
     cdef Value copy
-    cdef uint64_t digest = 0
-    cdef size_t position
     if args[0].tag == DICT:
         return set_value(out, args[0][0])
     if args[0].tag != OBJECT or type(<object>args[0].to.object) not in (dict, Counter):
         return 0
-    adopt_dict(arena, <object>args[0].to.object, &copy, 0)
+    items = dict(<object>args[0].to.object)  # It holds the texts, whatever becomes of the original.
+    arena.own(items)
+    adopt_dict(arena, items, &copy, 0)
     freeze(arena, &copy)
     return set_value(out, copy)
 

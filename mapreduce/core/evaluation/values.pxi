@@ -1,12 +1,13 @@
 # Values, and the arena in which their parts live until a record is done. evaluator.pxd has the structs.
 
 cimport cython
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport filled, put, release
+from mapreduce.core.inline.python cimport PyObject
 from mapreduce.core.leaves.evaluator cimport (
     ASCII, BOOL, DICT, FLOAT, INT, LIST, NONE, OBJECT, TEXT, TUPLE, Box, Value,
 )
@@ -47,6 +48,7 @@ cdef class Arena:
     cdef vector[void*] chunks  # The first outlasts `clear`.
     cdef list owned  # the Python objects that values point to, or into
     cdef size_t spent_bytes, most_bytes
+    cdef uint64_t copied  # about how many items were ever copied to or from objects, or checked against them
     cdef Buffer scratch  # where a text is built
 
     def __cinit__(self, size_t most_bytes):
@@ -112,7 +114,7 @@ cdef class Arena:
         """Set `out` to an empty list, dict or set, and return its box."""
         cdef Box* box = <Box*>self.allocate(sizeof(Box))
         memset(box, 0, sizeof(Box))
-        box.items, box.capacity = self.new_items(capacity), capacity
+        box.arena, box.items, box.capacity = <PyObject*>self, self.new_items(capacity), capacity
         if tag == DICT:
             box.values = self.new_items(capacity)
         out.tag, out.size, out.to.box = tag, 0, box

@@ -36,7 +36,7 @@ cdef union Payload:
 
 cdef struct Value:
     uint32_t tag
-    uint32_t size  # a text's bytes, or a tuple's items
+    uint32_t size  # a text's bytes, a tuple's items, or for an object whether its class is the user's
     Payload to
 
 
@@ -52,5 +52,6 @@ cdef struct Box:  # a container that can change. Every Value that stands for it 
     uint32_t pair  # the number of the last pair in which it was emitted
     bint is_frozen  # A change would not reach another copy of it, so the evaluator gives up on one.
     bint is_copied  # Some object of CPython's may hold a copy of it.
+    PyObject* arena  # the one that it lies in, and that its index must lie in too
     PyObject* default  # Counter, or a defaultdict's factory, or NULL for a plain dict
     PyObject* original  # the object that it is a frozen copy of, if any

@@ -5,6 +5,7 @@ A task that has to name a line then counts those before its split by itself.
 
 from msgspec.structs import replace
 
+from mapreduce.analysis.fields import is_unused
 from mapreduce.config import BatchMapper, Mapper, TableMapper, overrides
 from mapreduce.formats.lines import Lines
 from mapreduce.planning.nodes import Graph, Input, Map, Node, NodeId, Scan
@@ -30,8 +31,4 @@ def _needs_no_numbers(mapper: Mapper, source: Input) -> bool:
         return False
     if type(reader) is not Lines:
         return type(reader).__module__ == "mapreduce.formats.jsonlines"  # Its keys are paths.
-    from mapreduce.analysis.fields import fields_read
-
-    return (
-        not (reader.record_start or has_process_setup(mapper)) and fields_read(mapper.map, 0) == frozenset()
-    )
+    return not (reader.record_start or has_process_setup(mapper)) and is_unused(mapper.map, 0)

@@ -1,8 +1,7 @@
-"""Has one of the user's functions run as a program of the evaluator, checks it, and reports on it."""
+"""Has one of the user's functions run as a program of the evaluator, and reports on how that went."""
 
 import os
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,16 +10,13 @@ from typing import TYPE_CHECKING, Any
 from framework.executor.context import TaskContext
 from framework.plan import WARNING, Calls
 from mapreduce.config import Code
-from mapreduce.context import count_into
 from mapreduce.core.native import Collector, Loop
-from mapreduce.tasks.calling.comparing import are_the_same, pairs_of
+from mapreduce.tasks.calling.races import Races
 
 if TYPE_CHECKING:
     from mapreduce.compiler.program import Instruction, Program
 
 MAY_COMPILE = ContextVar("may_compile", default=False)  # whether the running task's job allows it
-CHECKED_RECORDS = 16  # A task runs so many both ways, unless that takes longer than CHECKING_S.
-CHECKING_S = 0.01
 LEAST_RECORD_BYTES = 1 << 20
 COMPILED, FELL_BACK, INTERPRETED, FOLDED = "compiled", "fell back", "interpreted", "folded"
 
@@ -56,7 +52,7 @@ class Compiling:
         self._context, self._function, self._task = code.context, function, task
         self._is_reducer, self._name = is_reducer, name_of(function)
         self._record_bytes = max(budget_bytes // 4, LEAST_RECORD_BYTES)
-        self._checks_left, self._checking_s = CHECKED_RECORDS, 0.0
+        self._races = Races(function, code.context, task.counters, is_reducer=is_reducer)
         self._fallbacks = Counter[str]()
         self._program = self._translated() if may_compile(function) else None
 
@@ -75,7 +71,7 @@ class Compiling:
         from mapreduce.core.leaves.evaluator import CompiledLoop
 
         loop = CompiledLoop(out, function, is_reducer=self._is_reducer, **options)
-        loop.use(self._program, self._record_bytes, self)
+        loop.use(self._program, self._record_bytes, self, self._races)
         return loop
 
     def _translated(self) -> "Program | None":
@@ -117,27 +113,8 @@ class Compiling:
         self._program = None
         self._note(INTERPRETED, reason)
 
-    def wants_checks(self) -> bool:
-        return self._checks_left > 0 and self._checking_s < CHECKING_S
-
-    def agrees(self, key: Any, value: Any, pairs: list[Any], counts: list[Any]) -> bool:
-        """Return whether the real function gives and counts for a record what the program has."""
-        began, counted, expected = time.thread_time(), Counter[str](), Counter[str]()
-        for name, amount in counts:
-            expected[name] += amount
-        count_into(counted, self._context)
-        try:
-            given = pairs_of(self._function(key, value), key, is_reducer=self._is_reducer)
-            agrees = are_the_same([given, dict(counted)], [pairs, dict(expected)])
-        except Exception:
-            agrees = False
-        finally:
-            count_into(self._task.counters, self._context)
-        self._checks_left -= 1
-        self._checking_s += time.thread_time() - began
-        if not agrees:
-            self._task.notes.append(
-                f"{WARNING}The compiled form of {self._name} gave another result than Python does, so a task "
-                "ran it in Python. That is a bug in mapreduce: please report it, and run with compile=False."
-            )
-        return agrees
+    def note_difference(self) -> None:
+        self._task.notes.append(
+            f"{WARNING}The compiled form of {self._name} gave another result than Python does, so a task "
+            "ran it in Python. That is a bug in mapreduce: please report it, and run with compile=False."
+        )

@@ -1,7 +1,7 @@
 """Runs a Mapper, which takes one record at a time."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from mapreduce.core.native import Collector, Loop
@@ -18,13 +18,12 @@ class RowOperator(MapOperator):
 
     def fill(self, out: Collector) -> Iterator[None]:
         """Map all the records into `out`, and pause whenever that may be full."""
-        function, compiling = self._mapper.map, None
+        function = self._mapper.map
+        prepared = cache(partial(self._prepared, function, out))
         for stretch in self._stretches():
             self._setup()
-            if not compiling:  # What `setup` has made can be among the program's constants.
-                compiling = Compiling(self._mapper, function, self._task, self.budget_bytes, is_reducer=False)
-                loop = self._loop(out, function, compiling)
-                fields = _fields_read(function)
+            # It comes after the first `setup`, since what that has made can be among the program's constants.
+            compiling, loop, fields = prepared()
             wants = stretch.wants or Wants()
             wants.fields, wants.is_compiled = fields, compiling.is_compiled
             wants.keeps_types = self._settings.notes_origins
@@ -45,12 +44,16 @@ class RowOperator(MapOperator):
             yield from self._teardown(self._mapper, out, self.path, self._task)
         self._task.stats["pairs_mapped"] += out.pairs
 
-    def _loop(self, out: Collector, function: Function, compiling: Compiling) -> Loop:
+    def _prepared(self, function: Function, out: Collector) -> tuple[Compiling, Loop, frozenset[str] | None]:
+        """Compile the function if that can be done. Return its loop too, and the fields that it needs."""
+        compiling = Compiling(self._mapper, function, self._task, self.budget_bytes, is_reducer=False)
+        fields = _fields_read(function)
         # A record that is skipped must leave neither pairs nor counts behind.
         if self._bad.may_skip:
             function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
         pace = Pace(self._task.reach, self._fraction_of)
-        return compiling.loop(out, function, lends_values=self._settings.lends_values, watch=pace)
+        loop = compiling.loop(out, function, lends_values=self._settings.lends_values, watch=pace)
+        return compiling, loop, fields
 
     def place(self, key: Any, origin: int) -> str:
         """Say where a pair came from. `origin` is the index of its record in the present batch."""

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from mapreduce import Items, Mapper, MapReduce, Reducer
+from mapreduce import Items, Mapper, MapReduce, Reducer, mapreduce
 from mapreduce.formats import JsonLines, Reader
 from tests.support.both_ways import both_ways
 from tests.support.evaluator import compare, switch_checks_off
@@ -217,3 +217,37 @@ def test_integers_are_added_one_by_one_to_a_float_that_python_has_counted():
         code = Code()
     """
     compare(module, list(enumerate([2.0**53, *[1] * 9])), collectors=["pairs"])
+
+
+def ignores(key, value):
+    return []
+
+
+def copies(key, value):
+    return [(key, value)]
+
+
+handle = ignores
+
+
+class ReplacesItsHelper(Mapper):
+    def setup(self):
+        global handle
+        handle = copies
+
+    def map(self, key, value):
+        return handle(key, value)
+
+
+def test_lines_are_numbered_for_a_helper_that_setup_puts_in_place(monkeypatch):
+    monkeypatch.setitem(globals(), "handle", ignores)
+    write("in.txt", "x\n" * 1000)
+    result = mapreduce(MapReduce("in.txt", ReplacesItsHelper(), split_size=500), cluster="inline")
+    assert [number for number, _ in result] == list(range(1, 1001))
+
+
+def test_fields_are_made_for_a_helper_that_setup_puts_in_place(monkeypatch):
+    monkeypatch.setitem(globals(), "handle", ignores)
+    write("in.jsonl", '{"a": 1, "b": 2}\n')
+    [(_, row)] = mapreduce(MapReduce("in.jsonl", ReplacesItsHelper(), reader=JsonLines()), cluster="inline")
+    assert row == {"a": 1, "b": 2}

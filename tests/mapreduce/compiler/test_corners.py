@@ -33,12 +33,72 @@ CASES = {
     "a list that holds itself": ("x = []; x.append(x); str(x), x == x, len(x)", None),
     "a slice's bounds may be anything": ("[1, 2, 3][a:], 'abc'[:a]", -(2**70)),
     "sorted's reverse may be any integer": ("sorted([1, 2], reverse=a)", 2**40),
+    "a zipped range is never listed": ("list(zip(range(a), 'ab', range(9, 0, -2)))", 2**40),
+    "a zipped range fails with no step taken": ("list(zip([], range(a)))", 1.5),
+    "a set of constants has its own order": ("[x for x in {7, 15}], [x for x in {15, 7}]", None),
+    "min's key runs between the items": (
+        "x = list('abc'); min((x.pop() for _ in range(3)), key=lambda _: len(x))",
+        None,
+    ),
 }
 
 
 @pytest.mark.parametrize(("operation", "operand"), CASES.values(), ids=CASES)
 def test_a_corner_is_as_in_python(operation, operand):
     compare(mapper_of(operation), [(0, (operand, None, None))])
+
+
+HELPERS = {
+    "a generator gives one list again and again": (
+        "def running(words):\n    pair = ['', 0]\n"
+        "    for word in words:\n        pair[0] = word\n        yield pair\n",
+        "dict(running('abc'))",
+    ),
+    "an unused argument is undefined": ("def first(one, other): return one\n", "first(a, UNDEFINED)"),
+    "a named tuple's field changes its argument": (
+        "from typing import NamedTuple\nclass Rule(NamedTuple): apply: object\n"
+        "RULES = [Rule(lambda row: row.update(a=2))]\n",
+        "x = {'a': 1}; [rule.apply(x) for rule in RULES]; x",
+    ),
+    "a callable fails on any attribute": (
+        "class Settings(dict): __getattr__ = __call__ = dict.__getitem__\nSETTINGS = Settings(rate=2)\n",
+        "SETTINGS('rate')",
+    ),
+}
+
+
+@pytest.mark.parametrize(("helper", "operation"), HELPERS.values(), ids=HELPERS)
+def test_a_helper_is_as_in_python(helper, operation):
+    compare(helper + mapper_of(operation), [(0, (None, None, None))])
+
+
+def test_a_bare_except_sees_its_generator_closed():
+    module = """
+        class Code(Mapper):
+            def numbers(self):
+                try:
+                    yield 1
+                except:
+                    self.context.count("closed")
+            def map(self, key, _):
+                for number in self.numbers():
+                    return [(key, number)]
+        code = Code()
+    """
+    compare(module, [(0, None)])
+
+
+def test_two_nans_stay_two():
+    module = "def code(key, values): return len(set(values))"
+    compare(module, [("k", [1.0, float("nan"), float("nan")])], is_reducer=True, source="groups")
+
+
+@pytest.mark.timeout(20)
+def test_helpers_that_would_be_written_out_a_million_times_are_left_to_python():
+    module = "def f0(x): return x\n" + "".join(
+        f"def f{n + 1}(x): return f{n}(x - 1) if x > 2 else f{n}(x + 1)\n" for n in range(20)
+    )
+    compare(module + mapper_of("f20(a)"), [(0, (1, None, None))])
 
 
 @pytest.mark.parametrize("operation", ["list(ORDER.items())", "list(ORDER.values())", "{**ORDER}"])

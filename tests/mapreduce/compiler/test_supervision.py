@@ -179,3 +179,12 @@ def test_a_function_whose_records_mostly_fall_back_is_left_to_python(work):
 def test_a_profile_sees_the_function_run(work):
     result = mapreduce(step_with(add), cluster="inline", profile=True)
     assert not records_by_way(result)
+
+
+def test_a_program_that_loses_a_race_is_left_to_python(work, monkeypatch):
+    monkeypatch.setattr("mapreduce.tasks.calling.races.Races.is_lost", lambda _: True)
+    result = mapreduce(
+        MapReduce(Items([{"a": "x", "b": 1}] * 50), mostly_compiled), cluster="inline", slots=1
+    )
+    assert not records_by_way(result).get("compiled")
+    assert len(list(result)) == 50
