@@ -29,8 +29,8 @@ from mapreduce.client.notebook import in_notebook
 from mapreduce.core.errors import short_repr
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.storage.store.access import CLIENT_SERVICE
+from mapreduce.tasks import IN_THE_DEBUGGER
 from mapreduce.tasks.calling.errors import is_library, is_our_file
-from mapreduce.tasks.debugging import IN_THE_DEBUGGER
 from mapreduce.tasks.debugging.handover import SERVICE, Chunk, Inputs, has_frames_to_debug
 
 # The task runs again under this id, worker name and address. No worker has that address, so the task takes

@@ -17,9 +17,9 @@ from mapreduce.formats.streams.wants import Wants
 from mapreduce.frozen import frozen
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
+from mapreduce.tasks import IN_THE_DEBUGGER
 from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.debugging import IN_THE_DEBUGGER
 from mapreduce.tasks.feeds.shares import Share
 from mapreduce.tasks.feeds.stretch import Reject, Stretch
 
