@@ -23,6 +23,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 _collected = {}  # the modules of `tests` by name, other than its packages
 
 
+def pytest_addoption(parser):
+    parser.addoption("--interpreted", action="store_true", help="make compile=False the default of jobs")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -61,10 +65,12 @@ def _with_imports(name):
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(request, tmp_path_factory, monkeypatch):
     """Every test has a home of its own, and none of the developer's settings."""
     for name in [name for name in os.environ if name.startswith("MAPREDUCE_")]:
         monkeypatch.delenv(name)
+    if request.config.getoption("interpreted") and not request.node.get_closest_marker("compiled"):
+        monkeypatch.setenv("MAPREDUCE_COMPILE", "0")
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("MAPREDUCE_HOME", str(path))
     return path

@@ -42,6 +42,7 @@ from tests.docs.reader import Reader
 @pytest.mark.parametrize(
     "page", [pytest.param(page, marks=[pytest.mark.peers] * bool(page_mark(page, "peers"))) for page in PAGES]
 )
+@pytest.mark.compiled
 def test_a_page_s_examples_print_what_it_shows(page, work, tmp_path_factory):
     for module in page_mark(page, "needs").split():
         pytest.importorskip(module)

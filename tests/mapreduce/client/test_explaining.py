@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from mapreduce import Items, MapReduce, explain, mapreduce
 from mapreduce.graph import GraphJob, PageRank
 from mapreduce.reducers import Sum
@@ -7,6 +9,7 @@ from tests.support.jobs import as_pair, words
 from tests.support.programs import write
 
 
+@pytest.mark.compiled
 def test_it_gives_each_stage_with_its_code_and_the_users_line(work):
     write("in", "a b\n" * 100)
     job = MapReduce(MapReduce("in", words, name="split"), None, Sum(), "out", name="count", partitions=3)

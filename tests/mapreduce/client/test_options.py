@@ -14,6 +14,7 @@ from tests.support.jobs import add, words
 pytestmark = pytest.mark.usefixtures("work")
 
 
+@pytest.mark.compiled
 def test_a_keyword_beats_its_variable_and_nonsense_is_refused(monkeypatch):
     monkeypatch.setenv("MAPREDUCE_QUIET", "yes")
     monkeypatch.setenv("MAPREDUCE_SLOTS", "3")

@@ -14,6 +14,8 @@ from tests.support.jobs import add, words
 from tests.support.operations import mapper_of
 from tests.support.programs import write
 
+pytestmark = pytest.mark.compiled
+
 
 def spins(key, rounds):
     while rounds:
