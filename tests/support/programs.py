@@ -1,6 +1,7 @@
 """Running the product as a user would, and looking at what it leaves."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -60,3 +61,16 @@ def rows(folder):
     return [
         tuple(line.split("\t")) for part in parts(folder).values() for line in part.decode().split("\n")[:-1]
     ]
+
+
+def status_after_ctrl_c(*arguments):
+    """Run a Python program, interrupt it once it has printed "started", and return its exit status."""
+    with subprocess.Popen(
+        [sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as job:
+        try:
+            assert any(b"started" in line for line in job.stdout)
+            job.send_signal(signal.SIGINT)
+            return job.wait(30)
+        finally:
+            job.kill()

@@ -1,8 +1,6 @@
 """Compiled code can be stopped, keeps to its memory, is checked, and is reported."""
 
 import signal
-import subprocess
-import sys
 import tracemalloc
 
 import pytest
@@ -12,7 +10,7 @@ from mapreduce.formats import Csv
 from tests.support.evaluator import Runner, force_a_difference, module_of, records_by_way
 from tests.support.jobs import add, words
 from tests.support.operations import mapper_of
-from tests.support.programs import write
+from tests.support.programs import status_after_ctrl_c, write
 
 pytestmark = pytest.mark.compiled
 
@@ -43,14 +41,7 @@ def test_ctrl_c_stops_an_endless_compiled_loop(work, engine):
         except KeyboardInterrupt:
             sys.exit(130)
     """
-    command = [sys.executable, write("job.py", program), engine]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
-        try:
-            assert any(b"started" in line for line in job.stdout)
-            job.send_signal(signal.SIGINT)
-            assert job.wait(30) == 130
-        finally:
-            job.kill()
+    assert status_after_ctrl_c(write("job.py", program), engine) == 130
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])

@@ -3,9 +3,6 @@
 import csv
 import gc
 import io
-import random
-import signal
-import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,8 +17,9 @@ from mapreduce.core import native
 from mapreduce.core.errors import BadPair, DamagedFrame
 from mapreduce.core.leaves.csv import csv_rows
 from mapreduce.core.leaves.text import text_lines
+from tests.fuzz.damage import damaged
 from tests.fuzz.targets import DELIMITERS, TARGETS, samples, without_pickle
-from tests.support.programs import write
+from tests.support.programs import status_after_ctrl_c, write
 
 
 @dataclass(frozen=True)
@@ -62,15 +60,10 @@ def cut(text, width, delimiter=","):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_sound_input_with_seeded_damage_is_read_or_refused(target):
-    generator, sound = random.Random(1), samples(target)
+    inputs = damaged(samples(target), 15_000, [b'"', b"\r", b","])
     with without_pickle():
-        for _ in range(15_000):
-            data = bytearray(generator.choice(sound))
-            for _ in range(generator.randrange(3)):
-                start = generator.randrange(len(data) + 1)
-                damage = generator.choice([b"", b"\xff" * 9, b'"', b"\r", b",", generator.randbytes(1)])
-                data[start : start + generator.randrange(3)] = damage
-            TARGETS[target](bytes(data))
+        for data in inputs:
+            TARGETS[target](data)
 
 
 @pytest.mark.parametrize(
@@ -252,11 +245,4 @@ def test_ctrl_c_stops_a_task_in_which_no_python_runs(work, engine):
         except KeyboardInterrupt:
             sys.exit(130)
     """
-    command = [sys.executable, write("job.py", program), engine]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
-        try:
-            assert any(b"started" in line for line in job.stdout)
-            job.send_signal(signal.SIGINT)
-            assert job.wait(30) == 130
-        finally:
-            job.kill()
+    assert status_after_ctrl_c(write("job.py", program), engine) == 130
