@@ -97,9 +97,8 @@ class Shuffle(Node, frozen=True):
     partitioner: Sorted | Callable[[Any], str | int] | None
     sort_key: By | None
     combiner: Reducer | None
-    folded: (
-        BuiltIn | None
-    )  # what map tasks fold the values with: a built-in reducer, or a summary for another
+    # What map tasks fold the values with: a built-in reducer, or a summary for another.
+    folded: BuiltIn | None
     partitions: TaskCount | None  # None until a rule has chosen them
 
     @property

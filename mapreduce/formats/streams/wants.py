@@ -5,9 +5,7 @@ class Wants:
     """Set by the operator once the mapper is set up, and before the first record is read."""
 
     def __init__(self) -> None:
-        self.fields: frozenset[str] | None = (
-            None  # the only ones of a dict that it can read, if that is known
-        )
+        self.fields: frozenset[str] | None = None  # the only keys of a row that it can read, if known
         self.is_compiled = False  # It takes the evaluator's records, of which no objects are made.
         self.keeps_types = False  # A table writer will ask for the types of all the input's columns.
 

@@ -52,11 +52,10 @@ def _uses(graph: Graph, shuffle: Shuffle, reduce: Reduce) -> "frozenset[Use] | N
     # A combiner that only does what the fold does need not run.
     if any(overrides(combiner, method) for method in ("setup_process", "setup", "teardown")):
         return None
-    return (
-        uses
-        if any(uses == {use} and only_gives(combiner.reduce, use) for use in (Use.SUM, Use.MIN, Use.MAX))
-        else None
+    is_the_fold = any(
+        uses == {use} and only_gives(combiner.reduce, use) for use in (Use.SUM, Use.MIN, Use.MAX)
     )
+    return uses if is_the_fold else None
 
 
 def _emits_only_by_map(mapper: Mapper) -> bool:

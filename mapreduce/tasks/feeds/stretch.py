@@ -17,9 +17,7 @@ class Stretch(NamedTuple):
     batches: Iterator[Batch]
     is_job_input: bool = False  # Its records count as read, which those from an earlier step do not.
     is_task_input: bool = True  # The task's progress follows it. That is false in a fused step.
-    wants: Wants | None = (
-        None  # where the operator can say what it needs of the records, if the feed heeds that
-    )
+    wants: Wants | None = None  # where the operator says what it needs, if the feed heeds that
 
 
 # A feed that is bound to its task: it is given a `Reject`, and yields the stretches.
