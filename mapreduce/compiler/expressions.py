@@ -229,10 +229,9 @@ class Expressions(ABC):
                 return result
             case ast.Subscript():
                 return self._subscript(node)
-            case ast.Attribute(attr=name) if not name.startswith(
-                "_"
-            ):  # The evaluator asks only about inert objects.
-                return self.builder.operate("", operator.attrgetter(name), [self.value(node.value)])
+            case ast.Attribute(attr=name) if not name.startswith("_"):
+                # The evaluator asks CPython only about inert objects.
+                return self.operate(getattr, self.value(node.value), self.builder.literal(name))
             case ast.JoinedStr(values=parts):
                 return self.native("concat", *map(self.value, parts))
             case ast.FormattedValue():

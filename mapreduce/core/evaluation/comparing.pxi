@@ -1,7 +1,4 @@
 # Equality, order and hashes of values, and the operations that compare.
-#
-# An operation takes the arena, its arguments and a place for its result. It returns 1 if it has set the
-# result, and 0 to have CPython asked instead. An argument that was not given is NULL.
 
 from libc.math cimport fabs, floor
 from libc.stdint cimport int64_t, uint64_t, uint8_t
@@ -11,6 +8,7 @@ from mapreduce.core.inline.python cimport PyObject_RichCompareBool, Py_EQ
 from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, INT, NONE, OBJECT, SET, TEXT, TUPLE, Value
 from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport FOR_A_CALL, is_counter, object_of  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_DEPTH, Arena, count_in, give_up, is_number, is_sequence, is_text, is_true, items_in, set_bool,
     span_in,
@@ -173,7 +171,7 @@ cdef int op_bool(Arena arena, Value** args, Value* out) except -1:
 
 
 # The class of the values of each tag, where that is one class.
-cdef tuple TYPES = (None, type(None), bool, int, float, str, str, None, None, tuple, list, dict, set)
+cdef tuple TYPES = (None, type(None), bool, int, float, str, str, None, None, None, tuple, list, dict, set)
 
 
 cdef int op_isinstance(Arena arena, Value** args, Value* out) except -1:
@@ -183,3 +181,15 @@ cdef int op_isinstance(Arena arena, Value** args, Value* out) except -1:
     if args[0].tag == DICT and args[0].to.box.default:
         kind = Counter if is_counter(args[0]) else defaultdict
     return set_bool(out, issubclass(kind, object_of(arena, args[1], FOR_A_CALL, 0)))
+
+
+define("eq", op_eq, 2, 2)
+define("ne", op_ne, 2, 2)
+define("lt", op_lt, 2, 2)
+define("le", op_le, 2, 2)
+define("gt", op_gt, 2, 2)
+define("ge", op_ge, 2, 2)
+define("is_", op_is, 2, 2)
+define("not_", op_not, 1, 1)
+define("bool", op_bool, 1, 1)
+define("isinstance", op_isinstance, 2, 2)

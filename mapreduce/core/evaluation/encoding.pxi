@@ -13,7 +13,7 @@ from mapreduce.core.inline.values cimport (
     VALUE_TRUE, VALUE_TUPLE, put_int_value, take_count, take_zigzag,
 )
 from mapreduce.core.leaves.evaluator cimport (
-    ASCII, BOOL, DICT, FLOAT, FOREIGN, INT, LIST, NONE, OBJECT, SET, TUPLE, Value,
+    ASCII, BOOL, DICT, FLOAT, FOREIGN, INT, LIST, MATCH, NONE, OBJECT, SET, TUPLE, Value,
 )
 from mapreduce.core.native cimport Buffer, Decoder, Span
 from mapreduce.core.leaves.evaluator cimport is_ascii_span  # in characters.pxi
@@ -58,7 +58,7 @@ cdef int seal(Arena arena, Value* value, Sealing* sealing, int depth) except -1:
         return 0
     if is_text(value):
         return note_size(sealing, value.size) if depth and value.size > LONG_TEXT else 0
-    if depth == MAX_DEPTH:
+    if depth == MAX_DEPTH or value.tag == MATCH:
         give_up()
     if value.tag != TUPLE:
         if value.to.box.pair == sealing.pair:

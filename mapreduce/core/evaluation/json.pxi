@@ -12,6 +12,7 @@ from mapreduce.core.inline.json cimport (
 from mapreduce.core.leaves.evaluator cimport DICT, LIST, TEXT, UNSET, Box, Value
 from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport borrow, text_object  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport ABSENT, add_key, position_of, put_item  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_DEPTH, Arena, is_text, set_bool, set_float, set_int, set_none, set_value, span_in, text_value,
@@ -199,3 +200,6 @@ cdef int op_loads(Arena arena, Value** args, Value* out) except -1:
     if not take_json(arena, &rest, args[0].tag, &parsed, 0):
         return 0
     return not rest.size and set_value(out, parsed)
+
+
+define("loads", op_loads, 1, 1)

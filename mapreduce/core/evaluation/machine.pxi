@@ -16,7 +16,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in objects.pxi
     FOR_A_CALL, MAX_BORROWED_ITEMS, Contents, adopt, borrow, is_users_record, leave_as_object, object_of,
     room_after,
 )
-from mapreduce.core.leaves.evaluator cimport Operation, operation_named  # in operations.pxi
+from mapreduce.core.leaves.evaluator cimport MAX_OVERLOADS, Operation, find_operations  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport Records  # in records.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, Arena, count_in, freeze_parts, give_up, int_value, is_integer, is_sequence, is_text,
@@ -64,7 +64,7 @@ cdef enum:
 cdef struct Instruction:
     Kind kind
     uint32_t count  # of the operands
-    Operation operation  # NULL if only CPython knows it
+    Operation operations[MAX_OVERLOADS]  # The one that last knew the case comes first. The rest are NULL.
     Value** args  # The last is followed by NULL.
     Value* out
     Instruction* destination
@@ -118,7 +118,7 @@ cdef class Machine:
         if instruction.count < least:
             raise ValueError(f"{source.name} lacks an operand")
         if instruction.kind == OPERATE and not source.keywords:
-            instruction.operation = operation_named(source.name, instruction.count)
+            find_operations(source.name, instruction.count, instruction.operations)
         self.counts_anything |= instruction.kind == COUNT
         instruction.args = self.operands.data() + self.operands.size()
         for register in source.operands:
@@ -176,8 +176,8 @@ cdef class Machine:
         while True:
             self.at, args = at, at.args
             if at.kind == OPERATE:
-                if not (at.operation and at.operation(arena, args, at.out)):
-                    self.ask_python(at)
+                if not (at.operations[0] and at.operations[0](arena, args, at.out)):
+                    self.ask_the_others(at)
             elif at.kind == MOVE:
                 at.out[0] = args[0][0]
             elif at.kind == JUMP:
@@ -230,6 +230,15 @@ cdef class Machine:
         PyErr_CheckSignals()
         self.is_interrupted = False
         return 0 if self.contents.is_current() and self.program.is_current() else give_up()
+
+    cdef int ask_the_others(self, Instruction* at) except -1:
+        """Work out an instruction that its first operation does not know."""
+        cdef int index
+        for index in range(1, MAX_OVERLOADS):
+            if at.operations[index] and at.operations[index](self.arena, at.args, at.out):
+                at.operations[0], at.operations[index] = at.operations[index], at.operations[0]
+                return 0
+        return self.ask_python(at)
 
     cdef int ask_python(self, Instruction* at) except -1:
         """Have CPython work out an instruction, from its definition."""

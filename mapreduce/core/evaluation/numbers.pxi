@@ -9,6 +9,7 @@ from mapreduce.core.inline.python cimport (
 )
 from mapreduce.core.leaves.evaluator cimport FLOAT, INT, Value
 from mapreduce.core.leaves.evaluator cimport fits_a_float, real_in  # in comparing.pxi
+from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, is_integer, is_number, is_sequence, is_text, items_in, set_bool, set_float, set_int,
     span_in,
@@ -206,3 +207,27 @@ cdef int sum_floats(Value* items, size_t count, Value* out) noexcept:
             lost += (total - rounded) + term if fabs(total) >= fabs(term) else (term - rounded) + total
         total = rounded
     return set_float(out, total + lost if lost != 0 and isfinite(lost) else total)
+
+
+define("sub", op_sub, 2, 2)
+define("mul", op_mul, 2, 2)
+define("truediv", op_truediv, 2, 2)
+define("floordiv", op_floordiv, 2, 2)
+define("mod", op_mod, 2, 2)
+define("pow", op_pow, 2, 2)
+define("and_", op_and, 2, 2)
+define("or_", op_or, 2, 2)
+define("xor", op_xor, 2, 2)
+define("lshift", op_lshift, 2, 2)
+define("rshift", op_rshift, 2, 2)
+define("neg", op_neg, 1, 1)
+define("abs", op_abs, 1, 1)
+define("int", op_int, 1, 1)
+define("float", op_float, 1, 1)
+define("round", op_round, 1, 2)
+define("floor", op_floor, 1, 1)
+define("ceil", op_ceil, 1, 1)
+define("sqrt", op_sqrt, 1, 1)
+define("isnan", op_isnan, 1, 1)
+define("isfinite", op_isfinite, 1, 1)
+define("sum", op_sum, 1, 1)

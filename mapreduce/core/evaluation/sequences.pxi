@@ -9,6 +9,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
 )
 from mapreduce.core.leaves.evaluator cimport are_alike  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport add_numbers, are_numbers  # in numbers.pxi
+from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport are_texts, count_parts, op_concat  # in strings.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in tables.pxi
     ABSENT, count_of, get_from_dict, op_dict, pop_from_dict, position_of, put_item,
@@ -240,3 +241,25 @@ cdef int op_count(Arena arena, Value** args, Value* out) except -1:
     for index in range(count_in(args[0])):
         count += are_alike(arena, &items_in(args[0])[index], args[1], 0)
     return set_int(out, count)
+
+
+define("add", op_add, 2, 2)
+define("iadd", op_iadd, 2, 2)
+define("tuple_of", op_tuple_of, 0, ANY)
+define("list_of", op_list_of, 0, ANY)
+define("tuple", op_tuple, 1, 1)
+define("list", op_list, 0, 1)
+define("iterable", op_iterable, 1, 1)
+define("sequence", op_sequence, 1, 1)
+define("freeze", op_freeze, 1, 1)
+define("immutable", op_immutable, 1, 1)
+define("len", op_len, 1, 1)
+define("getitem", op_getitem, 2, 2)
+define("slice", op_slice, 3, 3)
+define("setitem", op_setitem, 3, 3)
+define("contains", op_contains, 2, 2)
+define(".copy", op_copy, 1, 1)
+define(".pop", op_pop, 1, 3)
+define(".append", op_append, 2, 2)
+define(".extend", op_extend, 2, 2)
+define(".count", op_count, 2, 2)

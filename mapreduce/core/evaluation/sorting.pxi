@@ -7,6 +7,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in comparing.pxi
     AFTER, BEFORE, TIED, UNORDERED, Order, order_of,
 )
 from mapreduce.core.leaves.evaluator cimport is_counter  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport make_sequence, position_in  # in sequences.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, int_value, is_sequence, items_in, set_int, set_none, tuple_value,
@@ -140,3 +141,11 @@ cdef int op_most_common(Arena arena, Value** args, Value* out) except -1:
         pair[0], pair[1] = counts.items[items[index].to.integer], counts.values[items[index].to.integer]
         items[index] = tuple_value(pair, 2)
     return make_sequence(arena, LIST, items, count, out)
+
+
+define("ranking", op_ranking, 2, 2)
+define("picked", op_picked, 2, 2)
+define("take_over", op_take_over, 2, 2)
+define("position_of_min", op_position_of_min, 1, 1)
+define("position_of_max", op_position_of_max, 1, 1)
+define(".most_common", op_most_common, 1, 2)

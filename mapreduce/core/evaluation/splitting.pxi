@@ -9,6 +9,7 @@ from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
     after_character, find_last_part, find_part, is_space_at, part_of,
 )
+from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport are_texts  # in strings.pxi
 from mapreduce.core.leaves.evaluator cimport Arena, is_text, set_value, span_in, tuple_value  # in values.pxi
 
@@ -116,3 +117,9 @@ cdef int op_rpartition(Arena arena, Value** args, Value* out) except -1:
     if at < 0:
         return cut_in_three(arena, args[0], 0, 0, out)
     return cut_in_three(arena, args[0], at, at + args[1].size, out)
+
+
+define(".split", op_split, 1, 3)
+define(".rsplit", op_rsplit, 3, 3)
+define(".partition", op_partition, 2, 2)
+define(".rpartition", op_rpartition, 2, 2)

@@ -12,6 +12,7 @@ from mapreduce.core.native cimport Buffer, Span
 from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
     after_character, before_character, find_part, is_ascii, is_space_at, part_of,
 )
+from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport count_of  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, give_up, is_sequence, is_text, items_in, set_bool, set_int, set_value, span_in,
@@ -251,3 +252,24 @@ cdef int op_replace(Arena arena, Value** args, Value* out) except -1:
         at = find_part(text, old, start)
     put(&arena.scratch, Span(text.data + start, text.size - start))
     return arena.copy_text(filled(&arena.scratch), max(args[0].tag, args[2].tag), out)
+
+
+define("str", op_str, 1, 1)
+define("concat", op_concat, 0, ANY)
+define(".join", op_join, 2, 2)
+define(".lower", op_lower, 1, 1)
+define(".upper", op_upper, 1, 1)
+define(".isalpha", op_isalpha, 1, 1)
+define(".isdigit", op_isdigit, 1, 1)
+define(".isalnum", op_isalnum, 1, 1)
+define(".isascii", op_isascii, 1, 1)
+define(".strip", op_strip, 1, 2)
+define(".lstrip", op_lstrip, 1, 2)
+define(".rstrip", op_rstrip, 1, 2)
+define(".startswith", op_startswith, 2, 2)
+define(".endswith", op_endswith, 2, 2)
+define(".removeprefix", op_removeprefix, 2, 2)
+define(".removesuffix", op_removesuffix, 2, 2)
+define(".find", op_find, 2, 3)
+define(".index", op_index, 2, 3)
+define(".replace", op_replace, 3, 3)

@@ -8,6 +8,7 @@ from mapreduce.core.inline.python cimport PyObject, sum_overflows
 from mapreduce.core.leaves.evaluator cimport ASCII, DICT, INT, OBJECT, SET, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, freeze, give_up, int_value, is_sequence, is_text, items_in, set_float, set_int, set_none,
     set_value, span_in,
@@ -303,3 +304,16 @@ cdef inline size_t count_of(Value** args) noexcept:
     while args[count]:
         count += 1
     return count
+
+
+define("dict", op_dict, 0, 1)
+define("set", op_set, 0, 1)
+define("Counter", op_counter, 0, 1)
+define("defaultdict", op_defaultdict, 1, 1)
+define("dict_of", op_dict_of, 0, ANY)
+define("mapping", op_mapping, 1, 1)
+define("value_at", op_value_at, 2, 2)
+define(".update", op_update, 2, 2)
+define(".add", op_add_member, 2, 2)
+define(".get", op_get, 2, 3)
+define(".setdefault", op_setdefault, 3, 3)

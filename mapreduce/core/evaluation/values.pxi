@@ -9,7 +9,7 @@ from libcpp.vector cimport vector
 from mapreduce.core.inline.buffers cimport filled, put, release
 from mapreduce.core.inline.python cimport PyObject
 from mapreduce.core.leaves.evaluator cimport (
-    ASCII, BOOL, DICT, FLOAT, INT, LIST, NONE, OBJECT, TEXT, TUPLE, Box, Value,
+    ASCII, BOOL, DICT, FLOAT, INT, LIST, MATCH, NONE, OBJECT, TEXT, TUPLE, Box, Value,
 )
 from mapreduce.core.native cimport Buffer, Span
 
@@ -237,6 +237,8 @@ cdef inline int is_true(Value* value) except -1:
         return count_in(value) != 0
     if value.tag == FLOAT:
         return value.to.real != 0
+    if value.tag == MATCH:
+        return True
     return bool(<object>value.to.object) if value.tag == OBJECT else give_up()
 
 

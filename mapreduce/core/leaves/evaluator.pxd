@@ -13,6 +13,7 @@ cdef enum Tag:  # The order matters, since tests of a range tell numbers, texts 
     FLOAT
     ASCII  # a str that is known to be ASCII
     TEXT  # any str, as UTF-8
+    MATCH  # of a regular expression. It never becomes an object, and only patterns.pxi looks into it.
     OBJECT  # a Python object that CPython may be asked about. A list, dict or set among them is only read.
     FOREIGN  # any other Python object, which is only passed on
     TUPLE
