@@ -68,9 +68,10 @@ class LastingContext(Context):
     """A context that is renewed in place for each task, since what `setup_process` made may hold it."""
 
 
-def count_into(counts: Counter[str], context: Context) -> None:
-    """Send a context's counts to another counter from now on."""
-    context._counts = counts
+def count_into(counts: Counter[str], *contexts: Context) -> None:
+    """Send the counts of these contexts to another counter from now on."""
+    for context in contexts:
+        context._counts = counts
 
 
 class _Totals(Counter[str]):

@@ -119,7 +119,7 @@ class Builder:
             self._bindings, self.place = bindings, refusal.place or place
             self.add("give_up", reason=str(refusal))
 
-    def finish(self) -> Program:
+    def finish(self, *, functions: int = 1) -> Program:
         """Return the program, without its labels and the checks that cannot fail."""
         self.add("end")
         code: list[Instruction] = []
@@ -130,7 +130,10 @@ class Builder:
             else:
                 code.append(instruction)
         code = [instruction._replace(destination=places[instruction.destination]) for instruction in code]
-        return Program(code, self._registers, self._constants, list(self._bindings.values()))
+        bindings = list(self._bindings.values())
+        return Program(
+            code, self._registers, self._constants, bindings, functions=functions, may_change=self.changes > 0
+        )
 
     def _append(self, instruction: Instruction) -> None:
         self._added += 1

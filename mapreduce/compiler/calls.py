@@ -45,7 +45,7 @@ class Calls(Loops):
             raise Refusal(f"uses {quoted(node)} other than to go through it")
         if self.is_helper(node):
             return self.inline_value(node)
-        if self.is_of_context(node.func, Context.count):
+        if self.context_of(node.func, Context.count):
             return self._count(node)
         known = self.known(node.func)
         if known and _is_pure(known.value):

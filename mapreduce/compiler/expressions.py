@@ -43,9 +43,9 @@ class Expressions(ABC):
     In a rehearsal, `setup` has not run. A missing attribute is then taken to be data that it will set.
     """
 
-    def __init__(self, scope: Scope, context: Context | None, *, is_rehearsal: bool) -> None:
+    def __init__(self, scope: Scope, contexts: Sequence[Context | None], *, is_rehearsal: bool) -> None:
         self.builder, self.scope = Builder(), scope
-        self._context, self._is_rehearsal = context, is_rehearsal
+        self._contexts, self._is_rehearsal = contexts, is_rehearsal
 
     @abstractmethod
     def call(self, node: ast.Call) -> Register:
@@ -105,8 +105,8 @@ class Expressions(ABC):
                     return None
                 return self._attribute(self.fixed(owner), name)
             case ast.Call(func=ast.Attribute(attr="side") as method, args=[ast.Constant(str(name))]):
-                if not node.keywords and self._context and self.is_of_context(method, Context.side):
-                    return Known(self._side_input(self._context, name))
+                if not node.keywords and (context := self.context_of(method, Context.side)):
+                    return Known(self._side_input(context, name))
         return None
 
     def is_data(self, known: Known) -> bool:
@@ -119,12 +119,13 @@ class Expressions(ABC):
             self.builder.depend_on(known.key, known.look_up)
         return known.value
 
-    def is_of_context(self, node: ast.expr, method: object) -> bool:
-        """Return whether an expression is this method of the running code's context."""
+    def context_of(self, node: ast.expr, method: object) -> Context | None:
+        """Return the running code's context, if an expression is this method of it."""
         known = self.known(node)
         if not known or getattr(known.value, "__func__", None) is not method:
-            return False
-        return self.fixed(known).__self__ is self._context
+            return None
+        owner = self.fixed(known).__self__
+        return next((context for context in self._contexts if context is owner), None)
 
     def _names(self, node: ast.expr, function: object) -> bool:
         """Return whether an expression names this function."""

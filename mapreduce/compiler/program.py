@@ -14,6 +14,7 @@ operands: in the core if that knows the case, and otherwise by calling `definiti
 | `unpack` | sequence, variables... | sets the variables to its items |
 | `clear`, `check` | none; variable | unsets the target; gives up if the variable is unset |
 | `emit`, `count` | key, value; name, amount | holds a pair or a count until the record is done |
+| `pass` | key, value, number | counts a pair that the function of that number gives to the next |
 | `end`, `give_up` | none | finishes the record; leaves it to Python |
 """
 
@@ -58,7 +59,7 @@ class Binding(NamedTuple):
 
 
 class Program:
-    """The translation of one function.
+    """The translation of one function, or of several that each take the pairs of the one before.
 
     Other code may run between records, and set what the function reads. So nothing is assumed to stay as it
     is: the evaluator asks `is_current` whenever any has run.
@@ -70,7 +71,12 @@ class Program:
         variables: int,
         constants: list[object],
         bindings: list[Binding],
+        *,
+        functions: int,
+        may_change: bool,
     ) -> None:
+        self.functions = functions
+        self.may_change = may_change  # It may change the lists and dicts of its records.
         self.instructions, self.variables, self.constants = instructions, variables, constants
         self._look_ups = [binding.look_up for binding in bindings]
         self._values = [binding.value for binding in bindings]

@@ -2,12 +2,16 @@
 
 import ast
 from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
 
 from mapreduce.compiler.builder import KEY, VALUE
 from mapreduce.compiler.expressions import has_star, literal_in
 from mapreduce.compiler.names import Held, Operand, Scope
-from mapreduce.compiler.program import Program, Refusal
-from mapreduce.compiler.statements import Statements, callee_of
+from mapreduce.compiler.program import Program, Refusal, Register
+from mapreduce.compiler.statements import OnReturn, Statements, callee_of
 from mapreduce.context import Context
 
 
@@ -19,16 +23,43 @@ def translate(
     `context` is the one that the function counts in. In a rehearsal, `setup` has not run, and the program
     only shows that there will be one.
     """
-    callee = callee_of(function)
-    translator = _Translator(Scope(callee.function, ChainMap()), context, is_rehearsal=is_rehearsal)
-    on_return = translator.return_value if is_reducer else translator.return_pairs
-    # The function may set its parameters, and a reducer's result goes with the key that it was given.
-    arguments = [translator.builder.copy(KEY) if is_reducer else KEY, VALUE]
-    try:
-        translator.write_out(
-            callee, arguments, {}, translator.discard if callee.is_generator else on_return, translator.emit
-        )
+    with _refusing():
+        translator = _Translator(_scope_for(function), [context], is_rehearsal=is_rehearsal)
+        if is_reducer:
+            # The function may set its parameters, and its result goes with the key that it was given.
+            translator.write_function(function, translator.builder.copy(KEY), VALUE, translator.return_value)
+        else:
+            translator.write_function(function, KEY, VALUE, translator.return_pairs)
         return translator.builder.finish()
+
+
+class Link(NamedTuple):
+    """One of some mappers, of which each takes the pairs of the one before."""
+
+    function: Callable[[Any, Any], Any]
+    context: Context
+    may_change: bool  # as its own program says
+
+
+def translate_chain(links: Sequence[Link]) -> Program:
+    """Return one program that does the work of all these mappers, or raise Refusal."""
+    with _refusing():
+        first = links[0].function
+        translator = _Translator(_scope_for(first), [link.context for link in links], is_rehearsal=False)
+        translator.links = links
+        translator.write_function(first, KEY, VALUE, translator.return_pairs)
+        return translator.builder.finish(functions=len(links))
+
+
+def _scope_for(function: object) -> Scope:
+    """Return the scope from which a job calls a function."""
+    return Scope(callee_of(function).function, ChainMap())
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
     except Refusal:
         raise
     except Exception as error:  # Even looking at an odd object can raise. Python can still run the function.
@@ -38,11 +69,37 @@ def translate(
 class _Translator(Statements):
     """Adds the ways in which a job's own function gives its pairs."""
 
+    links: Sequence[Link] = ()
+    _position = 0  # of the link whose function is being translated
+
+    def write_function(self, function: object, key: Register, value: Register, on_return: OnReturn) -> None:
+        """Translate a job's own function. The two registers become its own variables."""
+        callee = callee_of(function)
+        with self.inside(_scope_for(function)):
+            self.write_out(
+                callee, [key, value], {}, self.discard if callee.is_generator else on_return, self.emit
+            )
+
     def emit(self, pair: Operand) -> None:
         if not (isinstance(pair, tuple) and len(pair) == 2):
             whole, pair = self.whole(pair), (self.builder.register(), self.builder.register())
             self.builder.add("unpack", whole, *map(self.whole, pair))
-        self.builder.add("emit", *map(self.whole, pair))
+        key, value = map(self.whole, pair)
+        if self._position + 1 < len(self.links):
+            self._pass_on(key, value)
+        else:
+            self.builder.add("emit", key, value)
+
+    def _pass_on(self, key: Register, value: Register) -> None:
+        """Write out the next link's function, in the place where this one gives a pair."""
+        self.builder.add("pass", key, value, self.builder.literal(self._position))
+        self._position += 1
+        try:
+            link = self.links[self._position]
+            own = partial(self.native, "thawed") if link.may_change else self.builder.copy
+            self.write_function(link.function, own(key), own(value), self.return_pairs)
+        finally:
+            self._position -= 1
 
     def return_pairs(self, node: ast.expr | None) -> None:
         """Translate a mapper's result. A list that is written out there is never made."""

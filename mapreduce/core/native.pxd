@@ -98,12 +98,13 @@ cdef class Collector:
     cdef Py_ssize_t room  # how many more pairs may come before the next pause
     cdef Py_ssize_t step  # what `room` was after the last pause
     cdef Py_ssize_t most_pairs  # the largest step
-    cdef Py_ssize_t origin  # the index of the input record that the pairs come from
+    cdef readonly Py_ssize_t origin  # the index of the input record that the pairs come from
     cdef object lent  # the value of that record, if the collector may take it once without a copy
     cdef Encoder encoder
     cdef Decoder decoder
     cdef bint has_called_user  # It has run the user's code, such as a partitioner. Whoever asks clears this.
     cdef KeyEncoding key_encoding
+    cdef public object speller  # If there is one, it takes a compiled function's pairs where it can.
     cdef Buffer key, value  # the encoded parts of the pair that is being added
 
     cdef int add(self, key, value) except -1

@@ -18,6 +18,9 @@ class Peekable:
     def first(self) -> tuple[Any, Any] | None: ...
 
 class Collector:
+    speller: object
+    @property
+    def origin(self) -> int: ...
     @property
     def pairs(self) -> int: ...
     @property

@@ -29,7 +29,7 @@ from mapreduce.formats.streams.source import Source
 from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
 
 if TYPE_CHECKING:
-    from mapreduce.core.leaves.evaluator import LineRecords
+    from mapreduce.core.leaves.evaluator import LineRecords, Speller
 
 _decode = msgspec.json.Decoder().decode
 
@@ -69,6 +69,14 @@ class JsonLines(LineReader, TableWriter):
             for first, lines in pieces:
                 for batch in parsed(source, first, lines, partition):
                     yield from converted(source, batch, convert) if self.column_types else [batch]
+
+    def speller(self, first: tuple[Any, Any]) -> "Speller | None":
+        from mapreduce.core.leaves.evaluator import Speller
+
+        if type(self) is not JsonLines or not (found := self.shape_of(first)):
+            return None
+        columns, shape = found
+        return Speller("json", _gaps(columns), to_json, **shape)
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
         for batch in batches:
@@ -151,11 +159,16 @@ def _treatment(byte: int) -> Treatment:
 _TREATMENTS = treatment_table(anywhere=_treatment, first=_treatment)
 
 
+def _gaps(names: list[str]) -> list[bytes]:
+    """Return what stands before each cell of an object that has these names, and after the last."""
+    before = [b"%b%b:" % (b"," if index else b"{", to_json(name)) for index, name in enumerate(names)]
+    return [*before, b"}\n"]
+
+
 def _lines_of_columns(rows: ArrowRows) -> bytes | None:
     """Return an object's line for each row, or None if JSON cannot hold one of the cells."""
-    gaps = [b"%b%b:" % (b"," if index else b"{", to_json(name)) for index, name in enumerate(rows.names)]
     try:
-        return rows.lines(rows.names, [*gaps, b"}\n"], _TREATMENTS, to_json)
+        return rows.lines(rows.names, _gaps(rows.names), _TREATMENTS, to_json)
     except NoJsonForm:
         return None
 

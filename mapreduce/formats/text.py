@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from copy import copy
 from functools import partial
-from typing import BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from mapreduce.core.leaves.text import text_lines
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 from mapreduce.formats.values.jsonable import NoJsonForm, native_to_json_lines, to_json
+
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.evaluator import Speller
 
 ESCAPES = {"\\": "\\\\", "\t": "\\t", "\r": "\\r", "\n": "\\n"}
 _SPECIAL = re.compile(r"[\\\t\r\n]")
@@ -28,6 +31,13 @@ class Text(Writer):
     def extension_like(self, *, of_lines: bool) -> str:
         """Return the extension of an output under `like_input`, or "" if it keeps its input's."""
         return self.part_extension or ("" if of_lines else ".txt")
+
+    def speller(self, first: tuple[Any, Any]) -> "Speller | None":
+        from mapreduce.core.leaves.evaluator import Speller
+
+        if type(self) is not Text or self._copies_lines:
+            return None
+        return Speller("text", [b"", b"\t", b"\n"], to_json)
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:

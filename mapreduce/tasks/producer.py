@@ -18,6 +18,7 @@ class Producer(ABC):
     def __init__(self, phase: str, budget_bytes: int) -> None:
         self.phase, self.budget_bytes = phase, budget_bytes
         self.name: str | int | None = None  # of the part or the input file that all its pairs belong to
+        self.follower: Producer | None = None  # the next step, once it offers to join this one in a chain
         self._garbage = Garbage(budget_bytes)
 
     @abstractmethod

@@ -10,6 +10,7 @@ from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.
 from mapreduce.core.leaves.evaluator cimport Machine, Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport GroupRecords, ObjectRecords, Records  # in records.pxi
+from mapreduce.core.leaves.evaluator cimport Speller  # in spelling.pxi
 from mapreduce.core.leaves.evaluator cimport ABSENT, add_key, position_of  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, Arena, int_value, is_text, span_in,
@@ -68,6 +69,7 @@ cdef class CompiledLoop(Loop):
     """
 
     cdef Machine machine  # None while only the function is called
+    cdef Machine used  # the same, even after that
     cdef object supervisor, races  # a Compiling and a Races, of tasks/calling
     cdef Records source
     cdef bint may_change_constants  # Taking a record from the source may run the user's code.
@@ -82,10 +84,16 @@ cdef class CompiledLoop(Loop):
 
     def use(self, program, size_t most_bytes, supervisor, races):
         """Run this program from now on. A record may take `most_bytes`."""
-        self.machine, self.supervisor = Machine(program, most_bytes), supervisor
+        self.machine = self.used = Machine(program, most_bytes)
+        self.supervisor = supervisor
         self.records_at_once = COMPILED_AT_ONCE
         self.races, self.is_racing, self.next_race_at = races, races.is_on(), races.items_until_next
         self.tallies = Tallies(supervisor.count)
+
+    @property
+    def passed(self):
+        """For a program that joins functions, how many pairs each but the last has given to the next."""
+        return [passes.of_finished for passes in self.used.passes]
 
     def call_on(self, records):
         self.source = None
@@ -151,7 +159,10 @@ cdef class CompiledLoop(Loop):
 
     cdef inline int commit(self) except -1:
         """Take the counts and pairs of a record that the machine has finished. Return True."""
+        cdef size_t step
         self.compiled += 1
+        for step in range(self.machine.passes.size()):
+            self.machine.passes[step].of_finished += self.machine.passes[step].of_record
         if self.machine.counts.size():
             self.tallies.add(self.machine.counts)
         self.handed = 0
@@ -172,6 +183,8 @@ cdef class CompiledLoop(Loop):
             if self.handed and out.is_full():
                 self.pending = HANDING_OVER
                 break
+            if self.machine.passes.size():  # The pair has come by way of other pairs.
+                out.origin = ~(self.index << 32 | self.handed)
             self.add(out, &pairs[self.handed])
             self.handed += 1
             out.pairs += 1
@@ -182,6 +195,9 @@ cdef class CompiledLoop(Loop):
     cdef inline int add(self, Collector out, Pair* pair) except -1:
         if pair.value.tag == INT and is_text(&pair.key):
             if out.add_counted(span_in(&pair.key), pair.value.to.integer):
+                return 0
+        if out.speller is not None:
+            if (<Speller?>out.speller).add(out, self.machine.arena, &pair.key, &pair.value):
                 return 0
         if not pair.is_plain or out.key_encoding == KEYS_AS_OBJECTS:
             return self.add_objects(out, pair)

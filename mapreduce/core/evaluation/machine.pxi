@@ -36,7 +36,7 @@ cdef extern from "Python.h":
 
 cdef enum Kind:
     OPERATE, MOVE, JUMP, JUMP_IF, JUMP_UNLESS, CURSOR, NEXT, STEP
-    UNPACK, CLEAR, CHECK, EMIT, COUNT, END, GIVE_UP
+    UNPACK, CLEAR, CHECK, EMIT, PASS, COUNT, END, GIVE_UP
 
 
 cdef dict KINDS = {  # for each name: its kind, and its least number of operands
@@ -51,6 +51,7 @@ cdef dict KINDS = {  # for each name: its kind, and its least number of operands
     "clear": (CLEAR, 0),
     "check": (CHECK, 1),
     "emit": (EMIT, 2),
+    "pass": (PASS, 3),
     "count": (COUNT, 2),
     "end": (END, 0),
     "give_up": (GIVE_UP, 0),
@@ -78,6 +79,11 @@ cdef struct Pair:
     bint is_plain
 
 
+cdef struct Passes:  # how many pairs a function has given to the next
+    size_t of_record
+    size_t of_finished  # for all the records that were finished
+
+
 @cython.final
 cdef class Machine:
     """Runs a program on one record at a time, and holds what it has emitted and counted."""
@@ -93,6 +99,7 @@ cdef class Machine:
     cdef Arena arena  # for one record
     cdef Arena lasting  # for the constants
     cdef vector[Pair] pairs, counts  # A count is a counter's name, and what to add.
+    cdef vector[Passes] passes  # for each function but the last, in a program that joins several
     cdef size_t emitted  # how many of `pairs` are the present record's
     cdef bint is_interrupted  # A signal's handler has raised.
     cdef bint counts_anything
@@ -106,6 +113,7 @@ cdef class Machine:
         self.registers.resize(max(self.variables, <size_t>2) + len(program.constants))
         if not self.sources or self.sources[-1].name != "end":
             raise ValueError("a program must end")
+        self.passes.resize(program.functions - 1)
         self.code.resize(len(self.sources))
         self.operands.reserve(sum([len(source.operands) + 4 for source in self.sources]))
         for index, source in enumerate(self.sources):
@@ -167,9 +175,12 @@ cdef class Machine:
         cdef Instruction* at = self.code.data()
         cdef Arena arena = self.arena
         cdef Value** args
+        cdef size_t step
         arena.clear()
         self.emitted = 0
         self.counts.clear()
+        for step in range(self.passes.size()):
+            self.passes[step].of_record = 0
         self.at, self.jumps = at, 0
         memset(self.registers.data(), 0, self.variables * sizeof(Value))
         records.view(arena, &self.registers[0], &self.registers[1])
@@ -214,6 +225,8 @@ cdef class Machine:
                     give_up()
             elif at.kind == EMIT:
                 self.emit(args[0], args[1])
+            elif at.kind == PASS:
+                self.pass_on(args[0], args[1], args[2])
             elif at.kind == COUNT:
                 self.count(args[0], args[1])
             elif at.kind == END:
@@ -287,6 +300,13 @@ cdef class Machine:
         cdef Pair* pair = &self.pairs[self.emitted]
         pair.key, pair.value, pair.is_plain = key[0], value[0], is_plain
         self.emitted += 1
+        return 0
+
+    cdef inline int pass_on(self, Value* key, Value* value, Value* step) except -1:
+        """Count a pair that goes to the next function. Give up unless a block would keep it as it is."""
+        if (key.tag > TEXT and not self.seal_part(key)) or (value.tag > TEXT and not self.seal_part(value)):
+            give_up()
+        self.passes.at(step.to.integer).of_record += 1
         return 0
 
     cdef int make_room_for_pairs(self) except -1:

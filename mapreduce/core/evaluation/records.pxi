@@ -69,9 +69,15 @@ cdef class ListedRecords(Records):
         return self.count
 
     def first(self):
-        taken, self.taken = self.taken, 1
+        return self.at(0) if self.count else None
+
+    def at(self, Py_ssize_t index):
+        """Return the record at an index, and stay at the present one."""
+        if not 0 <= index < self.count:
+            raise IndexError("there is no such record")
+        taken, self.taken = self.taken, index + 1
         try:
-            return self.objects() if self.count else None
+            return self.objects()
         finally:
             self.taken = taken
 

@@ -1,11 +1,11 @@
 # Dicts and sets. Their keys lie in the order of their coming, and get a hash table only if that will pay.
 
 from libc.stdint cimport INT64_MAX, uint32_t, uint64_t
-from libc.string cimport memcmp, memmove, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from mapreduce.core.inline.buffers cimport equal
 from mapreduce.core.inline.python cimport PyObject, sum_overflows
-from mapreduce.core.leaves.evaluator cimport ASCII, DICT, INT, OBJECT, SET, Box, Value
+from mapreduce.core.leaves.evaluator cimport ASCII, DICT, INT, OBJECT, SET, TUPLE, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
@@ -299,6 +299,34 @@ cdef int op_value_at(Arena arena, Value** args, Value* out) except -1:
     return set_value(out, args[0].to.box.values[args[1].to.integer - 1])
 
 
+cdef int op_thawed(Arena arena, Value** args, Value* out) except -1:
+    """Give a copy of a sealed value in which each list and dict can be changed."""
+    out[0] = args[0][0]
+    if out.tag >= TUPLE:
+        thaw(arena, out)
+    return 1
+
+
+cdef int thaw(Arena arena, Value* container) except -1:
+    """Put a copy in the place of a tuple, list or dict."""
+    cdef Value given = container[0]
+    cdef size_t index, count = count_in(&given)
+    cdef Value* parts
+    cdef Box* box
+    if given.tag == TUPLE:
+        parts = container.to.items = arena.copy_items(given.to.items, count, count)
+    else:
+        box = arena.new_box(given.tag, count, container)
+        memcpy(box.items, given.to.box.items, count * sizeof(Value))
+        box.size, parts = count, box.items
+        if given.tag == DICT:
+            parts = <Value*>memcpy(box.values, given.to.box.values, count * sizeof(Value))
+    for index in range(count):
+        if parts[index].tag >= TUPLE:
+            thaw(arena, &parts[index])
+    return 0
+
+
 cdef inline size_t count_of(Value** args) noexcept:
     cdef size_t count = 0
     while args[count]:
@@ -311,6 +339,7 @@ define("set", op_set, 0, 1)
 define("Counter", op_counter, 0, 1)
 define("defaultdict", op_defaultdict, 1, 1)
 define("dict_of", op_dict_of, 0, ANY)
+define("thawed", op_thawed, 1, 1)
 define("mapping", op_mapping, 1, 1)
 define("value_at", op_value_at, 2, 2)
 define(".update", op_update, 2, 2)

@@ -35,24 +35,26 @@ cdef inline bint take_word(Span* rest, bytes word) noexcept:
     return True
 
 
-cdef inline bint take_json_text(Span* rest, Span* text, bint* has_escape) noexcept:
-    """Take the rest of a string whose opening quote is taken. `text` gets it with its escapes as they are.
-
-    Past the end, `word_at` gives zeros, which no string may hold.
-    """
-    cdef size_t at = 0
+cdef inline size_t next_json_stop(Span text, size_t at) noexcept:
+    """Return where the next quote, backslash or control character is, or else the text's size."""
     cdef uint64_t word, stops
+    while True:
+        word = word_at(text, at)  # Past the end it has zeros, which stop the search.
+        stops = bytes_below(word ^ 0x0202020202020202ULL, 0x21)  # a quote or a control character
+        stops |= bytes_below(word ^ 0x5C5C5C5C5C5C5C5CULL, 1)  # a backslash
+        if stops:
+            return at + (lowest_bit(stops) >> 3)
+        at += 8
+
+
+cdef inline bint take_json_text(Span* rest, Span* text, bint* has_escape) noexcept:
+    """Take the rest of a string whose opening quote is taken. `text` gets it with its escapes as they are."""
+    cdef size_t at = 0
     cdef uint8_t byte
     has_escape[0] = False
     while True:
-        word = word_at(rest[0], at)
-        stops = bytes_below(word ^ 0x0202020202020202ULL, 0x21)  # a quote or a control character
-        stops |= bytes_below(word ^ 0x5C5C5C5C5C5C5C5CULL, 1)  # a backslash
-        if not stops:
-            at += 8
-            continue
-        at += lowest_bit(stops) >> 3
-        byte = word >> (lowest_bit(stops) & 56)
+        at = next_json_stop(rest[0], at)
+        byte = rest.data[at] if at < rest.size else 0
         if byte == c'"':
             text[0] = take_most(rest, at)
             return take_if(rest, c'"')

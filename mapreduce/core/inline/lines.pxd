@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t
 
 from mapreduce.core.inline.buffers cimport (
-    find_byte, invert_from, put_big_endian, put_byte, skip_blanks, take_if,
+    find_byte, invert_from, put, put_big_endian, put_byte, skip_blanks, take, take_byte, take_if,
 )
 from mapreduce.core.native cimport Buffer, Span, grow
 
@@ -124,3 +124,33 @@ cdef inline uint8_t digit_at(Span whole, Span fraction, size_t index) noexcept:
     if index < whole.size + fraction.size:
         return fraction.data[index - whole.size] - c"0" + 1
     return 0
+
+
+cdef inline int put_escaped(Buffer* out, Span rest) except -1:
+    """Write the text with each backslash, tab and line end as an escape."""
+    cdef Span plain
+    cdef size_t size = 0
+    cdef uint8_t byte
+    while size < rest.size:
+        byte = rest.data[size]
+        if byte == c"\\" or byte == c"\t" or byte == c"\n" or byte == c"\r":
+            take(&rest, size, &plain)
+            put(out, plain)
+            take_byte(&rest)
+            put_byte(out, c"\\")
+            put_byte(out, escape_letter(byte))
+            size = 0
+        else:
+            size += 1
+    return put(out, rest)
+
+
+cdef inline uint8_t escape_letter(uint8_t byte) noexcept:
+    """Return what follows the backslash in this byte's escape."""
+    if byte == c"\t":
+        return c"t"
+    if byte == c"\n":
+        return c"n"
+    if byte == c"\r":
+        return c"r"
+    return byte

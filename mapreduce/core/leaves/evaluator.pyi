@@ -2,7 +2,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Self, final
 
 from mapreduce.core.leaves.csv import CsvRows
-from mapreduce.core.native import Loop, Peekable
+from mapreduce.core.native import Collector, Loop, Peekable
 
 @final
 class CharacterClass:
@@ -13,6 +13,7 @@ class Records(Peekable):
     def __next__(self) -> tuple[Any, Any]: ...
 
 class ListedRecords(Records):
+    def at(self, index: int) -> tuple[Any, Any]: ...
     def __len__(self) -> int: ...
 
 @final
@@ -36,6 +37,24 @@ def json_records(
 def frame_records(frame: bytes) -> ListedRecords | None: ...
 
 @final
+class Speller:
+    def __init__(
+        self,
+        style: str,
+        gaps: list[bytes],
+        to_json: Callable[[Any], bytes],
+        *,
+        key_width: int | None = ...,
+        value_width: int | None = ...,
+        names: tuple[str, ...] | None = ...,
+        mistakable: Iterable[bytes] = ...,
+        treatments: bytes | None = ...,
+    ) -> None: ...
+    def take(self, out: Collector) -> tuple[bytes, int]: ...
+
+@final
 class CompiledLoop(Loop):
+    @property
+    def passed(self) -> list[int]: ...
     def use(self, program: Any, most_bytes: int, supervisor: Any, races: Any) -> None: ...
     def call_on(self, records: Iterable[tuple[Any, Any]]) -> None: ...

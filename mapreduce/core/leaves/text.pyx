@@ -2,12 +2,11 @@
 
 cimport cython
 from libc.math cimport isfinite
-from libc.stdint cimport uint8_t
 
 from mapreduce.core.inline.buffers cimport (
-    bytes_of, filled, put, put_byte, put_encoded, release, span_of, take, take_byte,
+    bytes_of, filled, put, put_byte, put_encoded, release, span_of, take,
 )
-from mapreduce.core.inline.lines cimport take_line
+from mapreduce.core.inline.lines cimport put_escaped, take_line
 from mapreduce.core.inline.python cimport PyUnicode_IS_ASCII, PyUnicode_KIND
 from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.inline.values cimport is_atom
@@ -86,36 +85,6 @@ cdef inline int put_text(Buffer* out, cell) except -1:
         return False
     put_escaped(out, span_of(data))
     return True
-
-
-cdef int put_escaped(Buffer* out, Span rest) except -1:
-    """Write the text with each backslash, tab and line end as an escape."""
-    cdef Span plain
-    cdef size_t size = 0
-    cdef uint8_t byte
-    while size < rest.size:
-        byte = rest.data[size]
-        if byte == c"\\" or byte == c"\t" or byte == c"\n" or byte == c"\r":
-            take(&rest, size, &plain)
-            put(out, plain)
-            take_byte(&rest)
-            put_byte(out, c"\\")
-            put_byte(out, escape_letter(byte))
-            size = 0
-        else:
-            size += 1
-    return put(out, rest)
-
-
-cdef inline uint8_t escape_letter(uint8_t byte) noexcept:
-    """Return what follows the backslash in this byte's escape."""
-    if byte == c"\t":
-        return c"t"
-    if byte == c"\n":
-        return c"n"
-    if byte == c"\r":
-        return c"r"
-    return byte
 
 
 cpdef int is_json(value, int depth=0) except -1:

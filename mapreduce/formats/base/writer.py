@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from framework.errors import TaskError
 from framework.executor.spills import Spills
 from mapreduce.config import OutputFormat
 from mapreduce.formats.base.overriding import comes_first
 from mapreduce.formats.streams.compression import EXTENSIONS
+
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.evaluator import Speller
 
 PairBatch = list[tuple[Any, Any]]
 BATCH_PAIRS = 512
@@ -72,6 +75,13 @@ class Writer(OutputFormat):
         `of_lines` says whether that input was read as lines.
         """
         return self.part_extension
+
+    def speller(self, first: tuple[Any, Any]) -> "Speller | None":
+        """Return what writes a compiled function's pairs as this writer would, given a part's first pair.
+
+        Its lines go straight to the stream. So the writer must write each batch before it takes the next.
+        """
+        return None
 
     def write(self, pairs: Iterator[tuple[Any, Any]], stream: BinaryIO) -> None:
         """Write the (key, value) pairs of one part to the stream."""

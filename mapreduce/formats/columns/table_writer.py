@@ -3,8 +3,10 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from datetime import date, datetime
+from decimal import Decimal
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 from mapreduce.formats.cells import Interval
@@ -15,6 +17,14 @@ from mapreduce.formats.values.libraries import is_model, is_pandas
 Columns = str | Sequence[str]
 Row = dict[str, Any]
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class Shape(TypedDict, total=False):
+    """Says over how many cells a pair's key and value are spread. These are the keywords of a `Speller`."""
+
+    key_width: int | None
+    value_width: int
+    names: tuple[str, ...]
 
 
 class Treatment(IntEnum):
@@ -140,6 +150,24 @@ class TableWriter(Writer):
             except ValueError as error:
                 raise Unwritable(index, str(error)) from None
         return rows
+
+    def shape_of(self, pair: tuple[Any, Any]) -> tuple[list[str], Shape] | None:
+        """Return the columns of a pair's row, and its shape, if its cells are simply its parts in order."""
+        key, value = pair
+        columns, names = list(self.rows([pair])[0]), self._value_names()
+        key_columns = [] if self.key is None else list(self._cells(self.key, key))
+        value_columns = columns[len(key_columns) :]
+        shape = Shape(key_width=None if key_columns == [self.key] else len(key_columns))
+        if type(value) is dict and names is None:
+            is_plain = value_columns == list(value)
+            shape |= {"value_width": len(value), "names": tuple(value)}
+        elif value_columns == [names or "value"]:
+            is_plain = type(value) in (*_SCALARS, date, datetime, Decimal, tuple, list)
+            is_plain &= isinstance(names, str | None)
+        else:
+            is_plain = type(value) is tuple and len(value) == len(value_columns)
+            shape["value_width"] = len(value_columns)
+        return (columns, shape) if is_plain and columns and not self.partition_by else None
 
     def _row(self, key: Any, value: Any, names: Columns | None) -> Row:
         """Return the row of one pair, whose value goes under `names` if there are any."""

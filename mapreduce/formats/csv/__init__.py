@@ -5,7 +5,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from msgspec.structs import replace
 
@@ -18,8 +18,11 @@ from mapreduce.formats.columns.typed import Types, checked_types, converted, fro
 from mapreduce.formats.csv import boundaries
 from mapreduce.formats.csv.head import read_head, require_columns
 from mapreduce.formats.csv.rows import read_rows
-from mapreduce.formats.csv.writing import write_rows
+from mapreduce.formats.csv.writing import speller_of, write_rows
 from mapreduce.formats.streams.source import Source, Split
+
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.evaluator import Speller
 
 
 class Csv(LineReader, TableWriter):
@@ -101,6 +104,10 @@ class Csv(LineReader, TableWriter):
             replace(split, start=start, end=end, first_line=line)
             for split, (start, line), end in zip(splits, starts, ends, strict=True)
         ]
+
+    def speller(self, first: tuple[Any, Any]) -> "Speller | None":
+        found = self.shape_of(first) if type(self) is Csv else None
+        return speller_of(self, *found) if found else None
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
         rows = (self.stored_rows(batch) if isinstance(batch, list) else batch for batch in batches)

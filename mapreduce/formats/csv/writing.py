@@ -7,15 +7,18 @@ decide its treatment there: it is written bare, or in quotes, or is spelled out 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
 
 from mapreduce.formats.base.writer import Table, Unwritable
-from mapreduce.formats.columns.table_writer import ArrowRows, Row, Treatment, treatment_table
+from mapreduce.formats.columns.table_writer import ArrowRows, Row, Shape, Treatment, treatment_table
 from mapreduce.formats.csv.formulas import is_formula
 from mapreduce.formats.csv.options import CsvOptions
 from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
+
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.evaluator import Speller
 
 _ODD_START = re.compile(r"\n(?![A-Za-z0-9])")  # Only such a cell can be empty, indented or a formula.
 _USUAL_DELIMITERS = ",;\t|"
@@ -54,6 +57,17 @@ def write_rows(options: CsvOptions, batches: Iterator[list[Row] | ArrowRows], st
     return Table(escaped_cells=formatter.escaped_cells, header=formatter.header_line)
 
 
+def speller_of(options: CsvOptions, columns: list[str], shape: Shape) -> "Speller | None":
+    """Return what writes the pairs of this shape, in a part whose first row has these columns."""
+    from mapreduce.core.leaves.evaluator import Speller
+
+    formatter = _Formatter(options, columns)
+    if not formatter.is_usual or options.columns not in (None, columns):
+        return None
+    mistakable = formatter.mistakable_lines()
+    return Speller("csv", formatter.gaps(), to_json, mistakable=mistakable, treatments=_TREATMENTS, **shape)
+
+
 def _first_names(rows: list[Row] | ArrowRows, options: CsvOptions) -> list[str]:
     """Return the columns of the first row, or the default ones if there is none."""
     if not isinstance(rows, list):
@@ -69,6 +83,7 @@ class _Formatter:
         self._names = names
         self._delimiter = delimiter = options.delimiter or ","
         self._quotes = options.quote
+        self.is_usual = bool(options.quote) and delimiter in _USUAL_DELIMITERS  # The core can write it.
         self._escape_formulas = options.escape_formulas
         if options.quote:
             # Cells with any usual delimiter are quoted, since a spreadsheet chooses one by its locale.
@@ -87,6 +102,13 @@ class _Formatter:
             if len(names) > 1:
                 self._mistakable.append(header)
 
+    def gaps(self) -> list[bytes]:
+        """Return what stands before each cell of a line, and after the last."""
+        return [b"", *[self._delimiter.encode()] * (len(self._names) - 1), b"\n"]
+
+    def mistakable_lines(self) -> list[bytes]:
+        return [f"{line}\n".encode() for line in self._mistakable]
+
     def text_of_dicts(self, rows: list[Row]) -> bytes:
         """Return the lines of these rows. Raise Unwritable for one that this file cannot hold."""
         known = set(self._names)
@@ -99,16 +121,12 @@ class _Formatter:
 
     def text_of_columns(self, rows: ArrowRows) -> bytes | None:
         """Return the lines of these rows as the core makes them, or None if they need `text_of_dicts`."""
-        if not self._quotes or self._delimiter not in _USUAL_DELIMITERS:
-            return None
-        if not set(rows.names) <= set(self._names):
+        if not self.is_usual or not set(rows.names) <= set(self._names):
             return None
         escaped_before = self.escaped_cells
-        gaps = [b"", *[self._delimiter.encode()] * (len(self._names) - 1), b"\n"]
         with suppress(NoJsonForm, ValueError):
-            text = rows.lines(self._names, gaps, _TREATMENTS, lambda cell: self._cell(cell).encode())
-            mistakable = [f"{line}\n".encode() for line in self._mistakable]
-            if not any(text.startswith(line) or b"\n" + line in text for line in mistakable):
+            text = rows.lines(self._names, self.gaps(), _TREATMENTS, lambda cell: self._cell(cell).encode())
+            if not any(text.startswith(line) or b"\n" + line in text for line in self.mistakable_lines()):
                 return text
         self.escaped_cells = escaped_before  # The same cells will be counted again.
         return None

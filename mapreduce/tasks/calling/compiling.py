@@ -49,10 +49,10 @@ class Compiling:
     def __init__(
         self, code: Code, function: Function, task: TaskContext, budget_bytes: int, *, is_reducer: bool
     ) -> None:
-        self._context, self._function, self._task = code.context, function, task
+        self.context, self.function, self._task = code.context, function, task
         self._is_reducer, self._name = is_reducer, name_of(function)
-        self._record_bytes = max(budget_bytes // 4, LEAST_RECORD_BYTES)
-        self._races = Races(function, code.context, task.counters, is_reducer=is_reducer)
+        self.record_bytes = max(budget_bytes // 4, LEAST_RECORD_BYTES)
+        self._races = Races(function, [code.context], task.counters, is_reducer=is_reducer)
         self._fallbacks = Counter[str]()
         self._program = self._translated() if may_compile(function) else None
 
@@ -60,9 +60,14 @@ class Compiling:
     def is_compiled(self) -> bool:
         return self._program is not None
 
+    @property
+    def may_change(self) -> bool:
+        """Whether the function may change the lists and dicts of its records."""
+        return self._program is None or self._program.may_change
+
     def is_of(self, function: Function) -> bool:
         """Return whether it was made for this function, which a later `setup` may have replaced."""
-        return function == self._function
+        return function == self.function
 
     def loop(self, out: Collector, function: Function, **options: Any) -> Loop:
         """Return a loop that runs the program where it can. `function` is the real one, or its wrapper."""
@@ -71,7 +76,7 @@ class Compiling:
         from mapreduce.core.leaves.evaluator import CompiledLoop
 
         loop = CompiledLoop(out, function, is_reducer=self._is_reducer, **options)
-        loop.use(self._program, self._record_bytes, self, self._races)
+        loop.use(self._program, self.record_bytes, self, self._races)
         return loop
 
     def _translated(self) -> "Program | None":
@@ -79,7 +84,7 @@ class Compiling:
         from mapreduce.compiler.translation import translate
 
         try:
-            return translate(self._function, self._context, is_reducer=self._is_reducer)
+            return translate(self.function, self.context, is_reducer=self._is_reducer)
         except Refusal as refusal:
             self._note(INTERPRETED, refusal.reason())
             return None
@@ -91,7 +96,7 @@ class Compiling:
 
     def count(self, counts: dict[str, int]) -> None:
         for name, amount in counts.items():
-            self._context.count(name, amount)
+            self.context.count(name, amount)
 
     def has_float_counts(self) -> bool:
         return float in map(type, self._task.counters.values())

@@ -7,7 +7,7 @@ long as the evaluator copies much between its values and Python's objects.
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import GeneratorType
 from typing import Any
 
@@ -28,13 +28,13 @@ class Races:
     def __init__(
         self,
         function: Callable[[Any, Any], Any],
-        context: Context,
+        contexts: Sequence[Context],
         counters: Counter[str],
         *,
         is_reducer: bool,
     ) -> None:
         self._function, self._is_reducer = function, is_reducer
-        self._context, self._counters = context, counters
+        self._contexts, self._counters = contexts, counters
         self.items_until_next = FIRST_COPIED_ITEMS
         self._records_left: float = FIRST_RECORDS
         self._compiled_s = self._python_s = self._spent_s = self._record_began = 0.0
@@ -65,7 +65,7 @@ class Races:
         counted, expected = Counter[str](), Counter[str]()
         for name, amount in counts:
             expected[name] += amount
-        count_into(counted, self._context)
+        count_into(counted, *self._contexts)
         began = time.thread_time()
         try:
             given = self._pairs_of(*record())
@@ -74,7 +74,7 @@ class Races:
         except Exception:
             return False
         finally:
-            count_into(self._counters, self._context)
+            count_into(self._counters, *self._contexts)
             self._records_left -= 1
             self._spent_s += time.thread_time() - began
 

@@ -13,7 +13,7 @@ from mapreduce.formats.base.writer import PairBatch
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import naming_step, user_code
-from mapreduce.tasks.feeds.stretch import Reject, Stretch
+from mapreduce.tasks.feeds.stretch import PAUSE, Reject, Stretch
 from mapreduce.tasks.producer import Producer
 
 HANDED_PAIRS = 1024
@@ -45,7 +45,9 @@ class FusedFeed:
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         wants = Wants()
-        yield Stretch(None, self._batches(task, wants), is_task_input=False, wants=wants)
+        yield Stretch(
+            None, self._batches(task, wants), is_task_input=False, wants=wants, earlier=self.producer
+        )
 
     def _batches(self, task: TaskContext, wants: Wants) -> Iterator[Batch]:
         most_bytes = frame_bytes(self.producer.budget_bytes)
@@ -54,13 +56,15 @@ class FusedFeed:
             for _ in self._pauses(framer):
                 if frame := framer.take():
                     yield _batch_in(frame, task, wants)
+                elif self.producer.follower:
+                    yield PAUSE
             return
         held = PairList(most_bytes, HANDED_PAIRS, as_stored=True)
         for _ in self._pauses(held):
             with user_code("map", _unpickling, task):
                 pairs = held.take()
             if pairs:
-                yield _batch_of(pairs)
+                yield batch_of_pairs(pairs)
 
     def _pauses(self, held: Collector) -> Iterator[None]:
         with naming_step(self.step_name):
@@ -92,13 +96,14 @@ def _batch_in(frame: bytes, task: TaskContext, wants: Wants) -> Batch:
 
             if records := frame_records(frame):
                 return Batch(records, partial(_place_in, frame), len(records))
-        return _batch_of(read_pairs(frame))
+        return batch_of_pairs(read_pairs(frame))
 
 
 def _place_in(frame: bytes, index: int) -> str:
     pairs = read_pairs(frame)
-    return located(_batch_of(pairs).place(index), record=pairs[index][1])
+    return located(batch_of_pairs(pairs).place(index), record=pairs[index][1])
 
 
-def _batch_of(pairs: PairBatch) -> Batch:
+def batch_of_pairs(pairs: PairBatch) -> Batch:
+    """Return an earlier step's pairs as a batch of records."""
     return Batch(pairs, lambda index: f"the previous step's key {short_repr(pairs[index][0])}")

@@ -52,6 +52,9 @@ class MapperSpec:
             stretch = stretch._replace(batches=_noting_origins(stretch.batches, mapper, origins))
             if overrides(mapper, "parse"):
                 stretch = stretch._replace(batches=parsed(stretch, mapper, task), wants=None)
+            # A chain would pass by whatever stands between the steps' functions.
+            if self.limit or overrides(mapper, "parse") or overrides(mapper, "groupby"):
+                stretch = stretch._replace(earlier=None)
             if number == 0:
                 # The reuse of tasks looks in a task's first record for the names of files.
                 for watch in sampling_watches():

@@ -1,66 +1,94 @@
 """Runs a Mapper, which takes one record at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mapreduce.core.native import Collector, Loop
 from mapreduce.errors import in_file
+from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.tasks.calling.compiling import Compiling, Function, may_compile
 from mapreduce.tasks.calling.errors import is_signal, user_code
+from mapreduce.tasks.feeds.steps import batch_of_pairs
+from mapreduce.tasks.feeds.stretch import PAUSE
 from mapreduce.tasks.operators.base import MapOperator
 from mapreduce.tasks.progress import Pace
+
+if TYPE_CHECKING:
+    from mapreduce.tasks.operators.chains import Chain
 
 
 class RowOperator(MapOperator):
     """Lets the core's loop call `map`, and steps in only at its pauses and errors."""
 
+    _compiling: Compiling
+    _loop: Loop
+    _chain: "Chain | None" = None  # the one that begins with this mapper
+    _feeder: "Chain | None" = None  # the one that ends with it, and has last added to its collector
+
     def fill(self, out: Collector) -> Iterator[None]:
         """Map all the records into `out`, and pause whenever that may be full."""
-        function = self._mapper.map
-        prepared = cache(partial(self._prepared, function, out))
+        prepare = cache(partial(self._prepare, self._mapper.map, out))
         for stretch in self._stretches():
             self._setup()
-            # It comes after the first `setup`, since what that has made can be among the program's constants.
-            compiling, loop, fields = prepared()
             wants = stretch.wants or Wants()
-            wants.fields, wants.is_compiled = fields, compiling.is_compiled
-            wants.keeps_types = self._settings.notes_origins
+            # It comes after the first `setup`, since what that has made can be among the program's constants.
+            wants.fields = prepare()
+            wants.is_compiled, wants.keeps_types = self._compiling.is_compiled, self._settings.notes_origins
             for batch in stretch.batches:
-                self._batch = batch
-                loop.call_on(batch.records)
-                is_paused = True
-                while is_paused:
-                    is_paused = self._run(loop)
+                if batch is PAUSE:
+                    self._raise_any_refusal()
                     yield
-                    # At the end of a fused step's batch, the step before is about to collect garbage itself.
-                    if is_paused or stretch.is_task_input:
-                        self._garbage.collect()
-                self._bad.any_mapped |= loop.index >= 0
-                self._count_read(loop.index + 1)
-                wants.is_compiled = compiling.is_compiled
+                    continue
+                self._batch = batch
+                yield from self._map_batch(batch)
+                wants.is_compiled = self._compiling.is_compiled
+                if stretch.earlier and not self._bad.may_skip:
+                    stretch.earlier.follower = self
             self._batch = None
             yield from self._teardown(self._mapper, out, self.path, self._task)
         self._task.stats["pairs_mapped"] += out.pairs
 
-    def _prepared(self, function: Function, out: Collector) -> tuple[Compiling, Loop, frozenset[str] | None]:
-        """Compile the function if that can be done. Return its loop too, and the fields that it needs."""
-        compiling = Compiling(self._mapper, function, self._task, self.budget_bytes, is_reducer=False)
+    def _prepare(self, function: Function, out: Collector) -> frozenset[str] | None:
+        """Make the loop, compiled if that can be done. Return the fields that the function needs."""
+        self._compiling = Compiling(self._mapper, function, self._task, self.budget_bytes, is_reducer=False)
         fields = _fields_read(function)
         # A record that is skipped must leave neither pairs nor counts behind.
         if self._bad.may_skip:
             function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
-        pace = Pace(self._task.reach, self._fraction_of)
-        loop = compiling.loop(out, function, lends_values=self._settings.lends_values, watch=pace)
-        return compiling, loop, fields
+        lends_values = self._settings.lends_values
+        self._loop = self._compiling.loop(out, function, lends_values=lends_values, watch=self._pace())
+        return fields
 
-    def place(self, key: Any, origin: int) -> str:
-        """Say where a pair came from. `origin` is the index of its record in the present batch."""
-        return self._place_of(origin)
+    def _pace(self) -> Pace:
+        return Pace(self._task.reach, self._fraction_of)
 
-    def _run(self, loop: Loop) -> bool:
+    def _map_batch(self, batch: Batch) -> Iterator[None]:
+        operators = self._compiled_from_here()
+        if len(operators) > 1 and (chain := self._chain_of(operators)).can_take(batch.records):
+            yield from self._map_in_chain(chain, operators[-1], batch)
+            records = chain.records_taken
+        else:
+            yield from self._map(batch.records)
+            records = self._loop.index + 1
+        self._bad.any_mapped |= records > 0
+        self._count_read(records)
+
+    def _map(self, records: Iterable[tuple[Any, Any]], first: int = 0) -> Iterator[None]:
+        """Map the records of the present batch from the index `first` on."""
+        self._loop.call_on(records)
+        is_paused = True
+        while is_paused:
+            is_paused = self._run(first)
+            yield
+            # At the end of a fused step's batch, the step before is about to collect garbage itself.
+            if is_paused or self._stretch.is_task_input:
+                self._garbage.collect()
+
+    def _run(self, first: int) -> bool:
         """Run the loop up to a pause or a skipped record. Return False at the batch's end."""
+        loop = self._loop
         try:
             return loop.run()
         except BaseException as error:
@@ -70,17 +98,53 @@ class RowOperator(MapOperator):
                 with user_code("the reader", self.path, self._task):
                     raise
             self._bad.any_mapped |= loop.index > 0
-            self._bad.failed(self._place_of(loop.index, key=loop.key), error)
+            self._bad.failed(self._place_of(first + loop.index, key=loop.key), error)
             return True
 
-    def _place_of(self, index: int, **facts: Any) -> str:
-        """Say where the record at this index of the present batch is, and attach the record if possible."""
-        if not self._batch:
+    def _compiled_from_here(self) -> list["RowOperator"]:
+        """Return this operator and its followers, up to the first that is not compiled."""
+        if not self._compiling.is_compiled:
+            return []
+        later = self.follower._compiled_from_here() if isinstance(self.follower, RowOperator) else []
+        return [self, *later]
+
+    def _chain_of(self, operators: list["RowOperator"]) -> "Chain":
+        """Return the chain of this operator and some of its followers."""
+        from mapreduce.tasks.operators.chains import Chain
+
+        if not self._chain or len(self._chain.mappers) != len(operators):
+            mappers = [operator._compiling for operator in operators]
+            self._chain = Chain(mappers, operators[-1]._loop.out, self._task, self._pace())
+        return self._chain
+
+    def _map_in_chain(self, chain: "Chain", last: "RowOperator", batch: Batch) -> Iterator[None]:
+        for left in chain.pauses(batch.records):
+            last._feeder = chain
+            yield
+            if left:
+                yield from self._map(iter([left.record]), left.position)
+
+    def _raise_any_refusal(self) -> None:
+        """Fail the job if the collector has refused a pair that a chain made for this mapper."""
+        if self._feeder and self._feeder.refusal:
+            origin = self._loop.out.origin
+            key, _ = self._feeder.source_of(origin)
+            self._bad.failed(self._place_of(origin, key=key), self._feeder.refusal)
+
+    def place(self, key: Any, origin: int) -> str:
+        """Say where a pair came from. `origin` is its record's index in the present batch, or a chain's."""
+        return self._place_of(origin)
+
+    def _place_of(self, origin: int, **facts: Any) -> str:
+        """Say where the record of this origin is, and attach the record if possible."""
+        batch, index = self._batch, origin
+        if self._feeder and origin < 0:
+            batch, index = batch_of_pairs([self._feeder.source_of(origin)]), 0
+        if not batch:
             return self.path()
-        records = self._batch.records
-        if isinstance(records, list) and index < len(records):
-            facts["record"] = records[index][1]
-        return in_file(self._stretch.path, self._batch.place(index), **facts)
+        if isinstance(batch.records, list) and index < len(batch.records):
+            facts["record"] = batch.records[index][1]
+        return in_file(self._stretch.path, batch.place(index), **facts)
 
 
 def _fields_read(function: Function) -> frozenset[str] | None:

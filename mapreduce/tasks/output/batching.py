@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
@@ -14,6 +14,14 @@ from mapreduce.tasks.calling.errors import heading
 from mapreduce.tasks.producer import Producer
 
 BATCH_PAIRS = 1024
+FEW_PAIRS = 100  # So few are not worth a speller.
+
+
+class Spelled(NamedTuple):
+    """Lines that the core has made of some pairs, just as the writer would have."""
+
+    text: bytes
+    records: int
 
 
 class WriterBatches:
@@ -25,16 +33,26 @@ class WriterBatches:
         self.origin_of = self._held.origin_of  # gives the record that a pair of the present batch came from
         self._pairs = PairBatch()
         self._is_reordered = False
+        self.may_spell = False  # Whoever takes the batches also takes `Spelled` lines in their place.
 
     def __iter__(self) -> Iterator[Any]:
-        """Yield lists of pairs, and any `ArrowRows` that the producer has for this writer."""
-        for rows in self._producer.fill_or_pass(self._held, self._writer):
-            if pairs := self._held.take():
+        """Yield lists of pairs, any `Spelled` lines, and any `ArrowRows` that the producer has."""
+        held, speller = self._held, None
+        first: PairBatch | None = None  # the part's first pair, until the writer has been asked about it
+        for rows in self._producer.fill_or_pass(held, self._writer):
+            if speller:
+                yield Spelled(*speller.take(held))
+            if pairs := held.take():
+                first = pairs[:1] if first is None else first
                 self._pairs = pairs
                 yield pairs
             if rows:
-                self._pairs = []
+                first, self._pairs = [], []
                 yield rows
+            if first and self.may_spell and held.pairs > FEW_PAIRS:
+                speller = held.speller = self._writer.speller(first.pop())
+                if speller:
+                    speller.take(held)
 
     def follow(self, batches: Iterator[Any]) -> Iterator[Any]:
         """Pass on the same pairs in another order, after which an error can name only their keys."""

@@ -29,7 +29,7 @@ class PartCopy:
         """Pass on the batches. If the copy is whole after the last, it goes to the task's blocks."""
         for batch in batches:
             if self._framer and not self._add(self._framer, batch, batches):
-                self._framer = None
+                self._framer, batches.may_spell = None, True
                 if self._groups:
                     self._groups.stop()
             yield batch

@@ -24,7 +24,7 @@ from mapreduce.frozen import frozen
 from mapreduce.storage.manifest import Part
 from mapreduce.storage.output import Output
 from mapreduce.tasks.calling.errors import USER_ERRORS, describe, user_frames
-from mapreduce.tasks.output.batching import WriterBatches, using_origins
+from mapreduce.tasks.output.batching import Spelled, WriterBatches, using_origins
 from mapreduce.tasks.output.copies import PartCopy
 from mapreduce.tasks.producer import Producer
 
@@ -69,7 +69,8 @@ class Parts:
         batches = iter(emitted)
         # A lone reduce task's part has no others to be joined with, so it needs no copy.
         is_only_part = self.copying == "by group" and task.stage_tasks == 1
-        if self.copying and not is_only_part:
+        emitted.may_spell = not self.copying or is_only_part
+        if not emitted.may_spell:
             batches = PartCopy(producer, task, by_group=self.copying == "by group").passing(emitted)
         with emitted.naming_the_record(), using_origins(self.step, task):
             if not (isinstance(writer, TableWriter) and writer.partition_by):
@@ -94,6 +95,8 @@ class Parts:
 
             batches = in_folders(batches, self.writer, folders, cells)
             parts = dataclasses.replace(self, writer=self.writer.without_columns(folders))
+        else:
+            emitted.may_spell = True
         with emitted.naming_the_record(), using_origins(self.step, task):
             staged = parts._stage(0, batches, compression, task)
         hand_in(replace(staged, path=path, left_to_path=tuple(sorted(cells))), task)
@@ -104,15 +107,19 @@ class Parts:
         """Have the writer write these batches as one staged part."""
         table, records = None, 0
 
-        def counted() -> Iterator[Any]:
+        def counted(stream: BinaryIO) -> Iterator[Any]:
             nonlocal records
             for batch in batches:
-                records += len(batch)
-                yield batch
+                if type(batch) is Spelled:
+                    records += batch.records
+                    stream.write(batch.text)
+                else:
+                    records += len(batch)
+                    yield batch
 
         def fill(stream: BinaryIO) -> int:
             nonlocal table
-            remaining = counted()
+            remaining = counted(stream)
             try:
                 table = write_part(self.writer, remaining, stream, task.spills)
             except Unwritable:
