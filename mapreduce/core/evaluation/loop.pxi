@@ -5,12 +5,11 @@ from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
 from mapreduce.core.leaves.evaluator cimport DICT, INT, Box, Value
-from mapreduce.core.native cimport KEYS_AS_OBJECTS, KEYS_AS_VALUES, RECORDS_AT_ONCE, Collector, Groups, Loop
-from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.pxi
+from mapreduce.core.native cimport KEYS_AS_OBJECTS, RECORDS_AT_ONCE, Collector, Groups, Loop
 from mapreduce.core.leaves.evaluator cimport Machine, Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport GroupRecords, ObjectRecords, Records  # in records.pxi
-from mapreduce.core.leaves.evaluator cimport Speller  # in spelling.pxi
+from mapreduce.core.leaves.evaluator cimport Speller, add_as_encoded  # in spelling.pxi
 from mapreduce.core.leaves.evaluator cimport ABSENT, add_key, position_of  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, Arena, int_value, is_text, span_in,
@@ -193,21 +192,18 @@ cdef class CompiledLoop(Loop):
         return out.is_full()
 
     cdef inline int add(self, Collector out, Pair* pair) except -1:
+        cdef Value* group
         if pair.value.tag == INT and is_text(&pair.key):
             if out.add_counted(span_in(&pair.key), pair.value.to.integer):
                 return 0
         if out.speller is not None:
-            if (<Speller?>out.speller).add(out, self.machine.arena, &pair.key, &pair.value):
+            group = &self.machine.registers[0] if self.is_reducer else &pair.key
+            if (<Speller?>out.speller).add(out, self.machine.arena, pair, group):
                 return 0
-        if not pair.is_plain or out.key_encoding == KEYS_AS_OBJECTS:
-            return self.add_objects(out, pair)
-        out.key.size = out.value.size = 0
-        if out.key_encoding == KEYS_AS_VALUES:
-            put_value(&out.key, &pair.key)
-        elif not put_form(&out.key, &pair.key, 0):
-            return self.add_objects(out, pair)
-        put_value(&out.value, &pair.value)
-        return out.add_encoded()
+        if pair.is_plain and out.key_encoding != KEYS_AS_OBJECTS:
+            if add_as_encoded(out, &pair.key, &pair.value):
+                return 0
+        return self.add_objects(out, pair)
 
     cdef int add_objects(self, Collector out, Pair* pair) except -1:
         cdef Arena arena = self.machine.arena

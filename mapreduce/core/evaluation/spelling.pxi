@@ -13,10 +13,12 @@ from mapreduce.core.inline.buffers cimport (
 from mapreduce.core.inline.json cimport next_json_stop
 from mapreduce.core.inline.lines cimport put_escaped, take_most, take_until
 from mapreduce.core.leaves.evaluator cimport BOOL, DICT, FLOAT, INT, NONE, OBJECT, TEXT, TUPLE, Value
-from mapreduce.core.native cimport Buffer, Collector, Span
+from mapreduce.core.native cimport KEYS_AS_FORMS, KEYS_AS_VALUES, Buffer, Collector, Span
+from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.pxi
+from mapreduce.core.leaves.evaluator cimport Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, borrow, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    MAX_ARENA_BYTES, Arena, count_in, is_text, items_in, span_in,
+    MAX_ARENA_BYTES, Arena, count_in, is_text, items_in, span_in, tuple_value,
 )
 
 from datetime import date, datetime
@@ -43,6 +45,7 @@ cdef class Speller:
     after them all. `to_json` spells a date or the like. For CSV, `treatments` is from `treatment_table`.
     """
 
+    cdef Collector copy
     cdef Style style
     cdef Py_ssize_t key_width, value_width
     cdef Value names  # a tuple, or NONE
@@ -77,25 +80,42 @@ cdef class Speller:
     def __dealloc__(self):
         release(&self.text)
 
-    def take(self, Collector out not None):
-        """Return the lines and their number, and go on with the collector's next pair."""
+    def resume(self, Collector out not None, Collector copy):
+        """Go on with the next pair of a collector that is empty.
+
+        If there is a `copy`, it gets each spelled pair: as it is, or under its group's key if it is keyed.
+        """
+        self.next_pair, self.copy = out.pairs, copy
+
+    def take(self):
+        """Return the lines and their number, and start again with none."""
         taken = bytes_of(filled(&self.text)), self.count
         self.text.size = self.count = 0
-        self.next_pair = out.pairs
         return taken
 
-    cdef int add(self, Collector out, Arena arena, Value* key, Value* value) except -1:
-        """Add a pair's line if that can be done, and return whether it was."""
+    cdef int add(self, Collector out, Arena arena, Pair* pair, Value* group) except -1:
+        """Add a pair's line if that can be done, and return whether it was. `group` is its group's key."""
         cdef size_t start = self.text.size
         if out.pairs != self.next_pair:  # An earlier pair waits in the collector.
             return False
-        if not self.put_line(arena, key, value) or self.is_mistakable(start):
+        cdef bint is_spelled = self.put_line(arena, &pair.key, &pair.value) and not self.is_mistakable(start)
+        if not (is_spelled and (self.copy is None or self.add_to_copy(pair, group))):
             self.text.size = start
             return False
         out.size_bytes += self.text.size - start
         self.next_pair += 1
         self.count += 1
         return True
+
+    cdef int add_to_copy(self, Pair* pair, Value* group) except -1:
+        """Add a pair to the copy if it is plain, and return whether it was."""
+        cdef Value[2] parts = [pair.key, pair.value]
+        cdef Value both = tuple_value(parts, 2)
+        if not pair.is_plain:
+            return False
+        if self.copy.key_encoding == KEYS_AS_FORMS:
+            return add_as_encoded(self.copy, group, &both)
+        return add_as_encoded(self.copy, &pair.key, &pair.value)
 
     cdef inline int put_line(self, Arena arena, Value* key, Value* value) except -1:
         self.cell = 0
@@ -229,6 +249,18 @@ cdef class Speller:
 
 cdef object native_to_json = msgspec.json.Encoder().encode
 cdef tuple SCALARS = (date, datetime, Decimal)  # The JSON of each is a number, or a string with no escape.
+
+
+cdef inline int add_as_encoded(Collector out, Value* key, Value* value) except -1:
+    """Add a plain pair to a collector that takes bytes. Return False if the key needs its object for that."""
+    out.key.size = out.value.size = 0
+    if out.key_encoding == KEYS_AS_VALUES:
+        put_value(&out.key, key)
+    elif not put_form(&out.key, key, 0):
+        return False
+    put_value(&out.value, value)
+    out.add_encoded()
+    return True
 
 
 cdef Py_ssize_t width_of(cells) except -2:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
-from mapreduce.core.native import PairList
+from mapreduce.core.native import Collector, PairList
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 from mapreduce.formats.columns.origins import ORIGINS, Origins
 from mapreduce.tasks.calling.errors import heading
 from mapreduce.tasks.producer import Producer
 
 BATCH_PAIRS = 1024
-FEW_PAIRS = 100  # So few are not worth a speller.
+FEW_PAIRS = 1000  # So few are not worth a speller.
 
 
 class Spelled(NamedTuple):
@@ -25,15 +25,19 @@ class Spelled(NamedTuple):
 
 
 class WriterBatches:
-    """A producer's pairs in batches. It knows the present batch, so that an error can name its record."""
+    """A producer's pairs in batches. It knows the present batch, so that an error can name its record.
 
-    def __init__(self, producer: Producer, writer: Writer) -> None:
+    With `may_spell`, a compiled function's pairs may come as `Spelled` lines instead.
+    """
+
+    def __init__(self, producer: Producer, writer: Writer, *, may_spell: bool = False) -> None:
         self._producer, self._writer = producer, writer
         self._held = PairList(max(producer.budget_bytes // 32, 1 << 16), BATCH_PAIRS)
         self.origin_of = self._held.origin_of  # gives the record that a pair of the present batch came from
         self._pairs = PairBatch()
         self._is_reordered = False
-        self.may_spell = False  # Whoever takes the batches also takes `Spelled` lines in their place.
+        self._may_spell = may_spell
+        self.copy: Collector | None = None  # It gets the pairs that are spelled, and so are in no batch.
 
     def __iter__(self) -> Iterator[Any]:
         """Yield lists of pairs, any `Spelled` lines, and any `ArrowRows` that the producer has."""
@@ -41,7 +45,7 @@ class WriterBatches:
         first: PairBatch | None = None  # the part's first pair, until the writer has been asked about it
         for rows in self._producer.fill_or_pass(held, self._writer):
             if speller:
-                yield Spelled(*speller.take(held))
+                yield Spelled(*speller.take())
             if pairs := held.take():
                 first = pairs[:1] if first is None else first
                 self._pairs = pairs
@@ -49,10 +53,10 @@ class WriterBatches:
             if rows:
                 first, self._pairs = [], []
                 yield rows
-            if first and self.may_spell and held.pairs > FEW_PAIRS:
+            if first and self._may_spell and held.pairs > FEW_PAIRS:
                 speller = held.speller = self._writer.speller(first.pop())
-                if speller:
-                    speller.take(held)
+            if speller:
+                speller.resume(held, self.copy)
 
     def follow(self, batches: Iterator[Any]) -> Iterator[Any]:
         """Pass on the same pairs in another order, after which an error can name only their keys."""

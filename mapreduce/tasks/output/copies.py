@@ -6,7 +6,7 @@ from typing import Any
 from framework.executor.context import TaskContext
 from mapreduce.core.native import Framer
 from mapreduce.formats.base.writer import PairBatch
-from mapreduce.tasks.output.batching import WriterBatches
+from mapreduce.tasks.output.batching import Spelled, WriterBatches
 from mapreduce.tasks.producer import Producer
 
 COPY = 1  # the number of the block that holds the copy
@@ -27,9 +27,10 @@ class PartCopy:
 
     def passing(self, batches: WriterBatches) -> Iterator[Any]:
         """Pass on the batches. If the copy is whole after the last, it goes to the task's blocks."""
+        batches.copy = self._framer
         for batch in batches:
             if self._framer and not self._add(self._framer, batch, batches):
-                self._framer, batches.may_spell = None, True
+                self._framer = batches.copy = None
                 if self._groups:
                     self._groups.stop()
             yield batch
@@ -38,6 +39,8 @@ class PartCopy:
 
     def _add(self, framer: Framer, batch: PairBatch | object, batches: WriterBatches) -> bool:
         """Add a batch to the copy, and return whether the copy is still whole and small."""
+        if isinstance(batch, Spelled):  # The core has added those pairs.
+            return not framer.over_budget
         if not isinstance(batch, list):  # Tables are never made into objects only for this.
             return False
         try:

@@ -65,12 +65,11 @@ class Parts:
     def stage(self, label: int | str, producer: Producer, task: TaskContext) -> Iterator[Staged]:
         """Write the pairs, and yield each part that they make."""
         writer = self.writer
-        emitted = WriterBatches(producer, writer)
+        emitted = WriterBatches(producer, writer, may_spell=True)
         batches = iter(emitted)
         # A lone reduce task's part has no others to be joined with, so it needs no copy.
         is_only_part = self.copying == "by group" and task.stage_tasks == 1
-        emitted.may_spell = not self.copying or is_only_part
-        if not emitted.may_spell:
+        if self.copying and not is_only_part:
             batches = PartCopy(producer, task, by_group=self.copying == "by group").passing(emitted)
         with emitted.naming_the_record(), using_origins(self.step, task):
             if not (isinstance(writer, TableWriter) and writer.partition_by):
@@ -88,15 +87,14 @@ class Parts:
 
     def write_as(self, path: str, compression: str | None, producer: Producer, task: TaskContext) -> None:
         """Write the pairs as the part that is to have this path."""
-        emitted, parts = WriterBatches(producer, self.writer), self
+        folders = partition_of(path) if isinstance(self.writer, TableWriter) else None
+        emitted, parts = WriterBatches(producer, self.writer, may_spell=not folders), self
         batches, cells = iter(emitted), set[Cell]()
-        if isinstance(self.writer, TableWriter) and (folders := partition_of(path)):
+        if isinstance(self.writer, TableWriter) and folders:
             from mapreduce.tasks.output.folders import in_folders
 
             batches = in_folders(batches, self.writer, folders, cells)
             parts = dataclasses.replace(self, writer=self.writer.without_columns(folders))
-        else:
-            emitted.may_spell = True
         with emitted.naming_the_record(), using_origins(self.step, task):
             staged = parts._stage(0, batches, compression, task)
         hand_in(replace(staged, path=path, left_to_path=tuple(sorted(cells))), task)
