@@ -5,6 +5,7 @@ that the client had to save in its scratch first, such as a pipe's content, and 
 """
 
 import glob
+import io
 import os
 import re
 import socket
@@ -21,6 +22,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from framework.executor.spools import open_stream, stored_bytes
 from framework.home.scratch import explain_damage
+from framework.system.mapped import MappedFile
 from mapreduce.errors import JobFailed
 from mapreduce.storage import served
 from mapreduce.storage.checking import checked_files
@@ -144,7 +146,7 @@ def _guard_copy(file: InputFile) -> Iterator[None]:
 def _open_plain(file: InputFile) -> Iterator[BinaryIO]:
     """Open a file, and check it against its stamp both before and after it is read."""
     try:
-        stream = open(file.location, "rb", buffering=1 << 16)  # noqa: SIM115
+        stream = io.BufferedReader(MappedFile(file.location), 1 << 17)
     except OSError as error:
         raise TaskError(f"Job failed: cannot read {file.name} any more: {error.strerror}.") from None
     with stream:
