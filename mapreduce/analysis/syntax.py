@@ -84,6 +84,13 @@ def bare(node: Definition) -> Definition:
     return node
 
 
+def rewritten(definition: Definition, transformer: ast.NodeTransformer) -> Definition:
+    """Return a copy of a function that a transformer has changed."""
+    definition = copy.deepcopy(definition)
+    transformer.visit(definition)
+    return ast.fix_missing_locations(definition)
+
+
 def body_of(node: Definition) -> list[ast.stmt] | list[ast.expr]:
     """Return a function's statements, or a lambda's one expression."""
     return [node.body] if isinstance(node, ast.Lambda) else node.body

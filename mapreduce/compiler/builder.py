@@ -5,13 +5,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import cast
 
+from mapreduce.compiler.peephole import simplified
 from mapreduce.compiler.program import Binding, Instruction, Program, Refusal, Register
 
 MOST_INSTRUCTIONS = 5000  # Helpers are written out at each call, which could go on for very long.
-KEY, VALUE = 0, 1
 _UNUSED = 2  # the target of the instructions that have no result
-_ENDINGS = ("jump", "end", "give_up")
-_JUMPS = ("jump", "jump_if", "jump_unless", "next", "step")
 
 Label = int
 Definition = Callable[..., object] | str | None
@@ -79,13 +77,8 @@ class Builder:
         self.add("move", source, target=target)
         return target
 
-    def move(self, source: Register, target: Register, *, since: int | None = None) -> None:
-        """Set a register. If the source was made `since` a mark and has no other use, it is not needed."""
-        is_fresh = since is not None and source >= since and self._code
-        if is_fresh and self._code[-1].target == source and self._code[-1].name not in ("move", "label"):
-            self._code[-1] = self._code[-1]._replace(target=target)
-        else:
-            self.add("move", source, target=target)
+    def move(self, source: Register, target: Register) -> None:
+        self.add("move", source, target=target)
 
     def label(self) -> Label:
         self._labels += 1
@@ -120,11 +113,11 @@ class Builder:
             self.add("give_up", reason=str(refusal))
 
     def finish(self, *, functions: int = 1) -> Program:
-        """Return the program, without its labels and the checks that cannot fail."""
+        """Return the program, simplified and without its labels."""
         self.add("end")
         code: list[Instruction] = []
         places: dict[Label, int] = {0: 0}
-        for instruction in _without_needless_checks(self._code):
+        for instruction in simplified(self._code):
             if instruction.name == "label":
                 places[instruction.destination] = len(code)
             else:
@@ -140,34 +133,3 @@ class Builder:
         if self._added > MOST_INSTRUCTIONS:
             raise Refusal("makes too long a program")
         self._code.append(instruction)
-
-
-def _without_needless_checks(code: list[Instruction]) -> list[Instruction]:
-    """Leave out each `check` of a variable that is certainly set, and each `clear` that no check needs.
-
-    One pass is enough, since going round a loop can only set more of the variables that its start can read.
-    """
-    everything = -1  # Sets of registers are bits. Code that cannot be reached may count on anything.
-    are_set, at_label = 1 << KEY | 1 << VALUE, dict[Label, int]()
-    kept, checked = [], set()
-    for instruction in code:
-        name, label = instruction.name, instruction.destination
-        if name == "check":
-            (variable,) = instruction.operands
-            if are_set >> variable & 1:
-                continue
-            checked.add(variable)
-            are_set |= 1 << variable
-        elif name == "label":
-            are_set &= at_label.get(label, everything)
-        elif name in _JUMPS:
-            at_label[label] = at_label.get(label, everything) & are_set
-        elif name == "unpack":
-            are_set |= sum({1 << variable for variable in instruction.operands[1:]})
-        are_set |= 1 << instruction.target
-        if name == "clear":
-            are_set ^= 1 << instruction.target
-        elif name in _ENDINGS:
-            are_set = everything
-        kept.append(instruction)
-    return [each for each in kept if each.name != "clear" or each.target in checked]

@@ -232,7 +232,7 @@ class Calls(Loops):
                 builder.move(options["default"], result)
                 builder.add("jump_unless", items, to=end)
             position = self.operate(position_of, self._keys_of(items, key))
-            builder.move(self.native("getitem", items, position), result, since=result)
+            builder.move(self.native("getitem", items, position), result)
         return result
 
     def _first_that_is(self, node: ast.expr, *, deciding: bool) -> Register:

@@ -5,6 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -92,6 +93,8 @@ class Expressions(ABC):
         match node:
             case ast.Name(id=name) | ast.Attribute(attr=name) if name.startswith("__"):
                 raise Refusal(f"uses {quoted(node)}")  # Python may have renamed it.
+            case ast.Constant(value=built_in) if callable(built_in):  # Only a rewrite makes such a node.
+                return Known(built_in)
             case ast.Name(id=name) if name in self.scope.variables:
                 meaning = self.scope.variables[name]
                 return meaning if isinstance(meaning, Known) else None
@@ -230,6 +233,10 @@ class Expressions(ABC):
                 return result
             case ast.Subscript():
                 return self._subscript(node)
+            case ast.Attribute(ast.Call(kind, [text], []), "name" | "stem" | "suffix") if self._names(
+                kind, Path
+            ):
+                return self.operate(library.part_of_path, self.value(text), self.builder.literal(node.attr))
             case ast.Attribute(attr=name) if not name.startswith("_"):
                 # The evaluator asks CPython only about inert objects.
                 return self.operate(getattr, self.value(node.value), self.builder.literal(name))
@@ -374,11 +381,11 @@ class Expressions(ABC):
 
     # Targets
 
-    def assign(self, target: ast.expr, operand: Operand, *, since: Register | None = None) -> None:
-        """Translate the setting of a target. Registers made `since` that one have no other use."""
+    def assign(self, target: ast.expr, operand: Operand) -> None:
+        """Translate the setting of a target."""
         match target:
             case ast.Name():
-                self.builder.move(self.whole(operand), self.own_variable(target), since=since)
+                self.builder.move(self.whole(operand), self.own_variable(target))
             case ast.Subscript(value=container, slice=index) if not isinstance(index, ast.Slice):
                 self.change("setitem", self.changeable(container), self.value(index), self.whole(operand))
             case ast.Tuple(elts=targets) | ast.List(elts=targets):

@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from mapreduce.analysis import pure
@@ -114,6 +115,12 @@ def spreading(function: Callable[..., object]) -> Callable[..., object]:
 
 def sliced(sequence: Any, *bounds: Any) -> Any:
     return sequence[slice(*bounds)]
+
+
+@functools.lru_cache(REMEMBERED_RESULTS)
+def part_of_path(text: str, name: str) -> object:
+    """Return an attribute of a path. No program holds a `Path`, since its methods have effects."""
+    return getattr(Path(text), name)
 
 
 def ranking(keys: Sequence[Any], reverse: Any) -> list[int]:

@@ -10,7 +10,7 @@ import itertools
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard, cast
 
 from mapreduce.analysis.syntax import MISSING
 from mapreduce.compiler import library
@@ -170,6 +170,8 @@ class Loops(Expressions):
             self.each(node.args[0], body)
         elif maker is itertools.pairwise and len(node.args) == 1:
             self._pairwise(node.args[0], body)
+        elif maker is itertools.combinations and len(node.args) == 2 and _is_two(node.args[1]):
+            self._each_two_of(node.args[0], body)
         elif maker is map and len(node.args) == 2:
             function = self.function_of_one(node.args[0])
             self.each(node.args[1], lambda item: body(function(item)))
@@ -206,8 +208,7 @@ class Loops(Expressions):
 
         def numbered(item: Operand) -> None:
             body((number, item))
-            mark = builder.register()
-            builder.move(self.operate(operator.add, number, builder.literal(1)), number, since=mark)
+            builder.move(self.operate(operator.add, number, builder.literal(1)), number)
 
         self.each(source, numbered)
 
@@ -256,6 +257,17 @@ class Loops(Expressions):
             builder.move(builder.literal(True), has_last)
 
         self.each(source, paired)
+
+    def _each_two_of(self, source: ast.expr, body: Body) -> None:
+        """Translate a loop over the combinations of two items."""
+        items = self.operate(tuple, self.collected(source))
+
+        def with_later_ones(numbered: Operand) -> None:
+            position, first = cast(tuple[Register, Register], numbered)
+            later = self.native("slice", items, position, self.builder.literal(None))
+            self.each(Held(later), lambda second: body((first, second)))
+
+        self._enumerate(Held(items), ast.Constant(1), body=with_later_ones)
 
     def _filter(self, test: ast.expr, source: ast.expr, body: Body) -> None:
         holds = self.whole if literal_in(test) is None else self.function_of_one(test)
@@ -343,3 +355,7 @@ class Loops(Expressions):
             self.each(loop.iter, body)
 
         nest(node.generators)  # The first iterable belongs to the scope outside.
+
+
+def _is_two(node: ast.expr) -> bool:
+    return type(literal_in(node)) is int and literal_in(node) == 2

@@ -25,6 +25,7 @@ from typing import NamedTuple
 from mapreduce.analysis.pure import is_inert
 
 Register = int
+KEY, VALUE = 0, 1
 
 
 class Refusal(Exception):

@@ -8,14 +8,24 @@ import re
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from types import FunctionType
 
 from mapreduce.analysis import pure
-from mapreduce.analysis.syntax import MISSING, Definition, body_of, definition_of, own_nodes, unbound
+from mapreduce.analysis.syntax import (
+    MISSING,
+    Definition,
+    body_of,
+    bound_by,
+    definition_of,
+    own_nodes,
+    unbound,
+)
 from mapreduce.compiler import library
 from mapreduce.compiler.calls import Calls
+from mapreduce.compiler.deques import with_lists_for_deques
 from mapreduce.compiler.expressions import Body, has_star, quoted
 from mapreduce.compiler.names import Closure, Known, Meaning, Operand, Scope, names_set_in
 from mapreduce.compiler.program import Refusal, Register
@@ -112,9 +122,8 @@ class Statements(Calls):
                 raise Refusal(f"has {quoted(node)}")
 
     def _assignment(self, target: ast.expr, value: ast.expr) -> None:
-        mark = self.builder.register()
         if not isinstance(target, ast.Tuple | ast.List):
-            self.assign(target, self.value(value), since=mark)
+            self.assign(target, self.value(value))
         elif self.is_lazy(value):
             self.assign(target, self.collected(value))
         else:
@@ -129,8 +138,8 @@ class Statements(Calls):
     def _augmented(self, node: ast.AugAssign) -> None:
         match node.target:
             case ast.Name():
-                variable, mark = self.own_variable(node.target), self.builder.register()
-                self.builder.move(self._in_place(self.value(node.target), node), variable, since=mark)
+                variable = self.own_variable(node.target)
+                self.builder.move(self._in_place(self.value(node.target), node), variable)
             case ast.Subscript(value=container, slice=index) if not isinstance(index, ast.Slice):
                 place = self.changeable(container), self.value(index)
                 self.change("setitem", *place, self._in_place(self.operate(operator.getitem, *place), node))
@@ -222,8 +231,7 @@ class Statements(Calls):
         result = self.builder.register()
 
         def take(returned: ast.expr | None) -> None:
-            mark = self.builder.register()
-            self.builder.move(self.value(returned or ast.Constant(None)), result, since=mark)
+            self.builder.move(self.value(returned or ast.Constant(None)), result)
 
         self.inline(node, take)
         return result
@@ -268,9 +276,13 @@ class Statements(Calls):
         on_yield: Body | None,
     ) -> None:
         """Translate a function's body. The registers among the arguments become its own variables."""
-        definition, place = callee.definition, self.builder.place
-        if definition in self.scope.callers:
+        if callee.definition in self.scope.callers:
             raise Refusal("calls itself")
+        callers, place = (*self.scope.callers, callee.definition), self.builder.place
+        if not callee.outer:
+            resolve = partial(self._global_named, callee)
+            callee = replace(callee, definition=with_lists_for_deques(callee.definition, resolve))
+        definition = callee.definition
         if isinstance(definition, ast.AsyncFunctionDef):
             raise Refusal("is async")
         if not callee.outer:
@@ -284,6 +296,7 @@ class Statements(Calls):
                 self.builder.add("jump", to=end)
 
             scope = self._scope_of(callee, arguments)
+            scope.callers = callers
             scope.on_return, scope.on_yield = leave, on_yield
             with self.inside(scope):
                 if isinstance(definition, ast.Lambda):
@@ -293,6 +306,16 @@ class Statements(Calls):
                     if not isinstance(body_of(definition)[-1], ast.Return):
                         on_return(None)
         self.builder.place = place
+
+    def _global_named(self, callee: Callee, node: ast.expr) -> object:
+        """Return the function or class that an expression in a callee names, if that is no variable's."""
+        variables = set(map(bound_by, ast.walk(callee.definition)))
+        if any(isinstance(part, ast.Name) and part.id in variables for part in ast.walk(node)):
+            return None
+        with self.inside(Scope(callee.function, ChainMap())), suppress(Refusal):
+            known = self.known(node)
+            return self.fixed(known) if known and callable(known.value) else None
+        return None
 
     def _bound(
         self, callee: Callee, positional: list[Meaning], keywords: dict[str, Meaning]
@@ -324,7 +347,7 @@ class Statements(Calls):
         unsteady = frozenset(node.target.id for node in nodes if isinstance(node, ast.NamedExpr))
         if callee.outer:
             unsteady |= callee.outer.unsteady
-        scope = Scope(callee.function, variables, unsteady, callers=(*self.scope.callers, callee.definition))
+        scope = Scope(callee.function, variables, unsteady)
         if callee.given:
             (scope.owner,) = callee.given
         if callee.outer and any(isinstance(node, ast.Global | ast.Nonlocal) for node in nodes):

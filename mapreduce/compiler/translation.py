@@ -4,13 +4,14 @@ import ast
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from mapreduce.compiler.builder import KEY, VALUE
 from mapreduce.compiler.expressions import has_star, literal_in
 from mapreduce.compiler.names import Held, Operand, Scope
-from mapreduce.compiler.program import Program, Refusal, Register
+from mapreduce.compiler.program import KEY, VALUE, Program, Refusal, Register
+from mapreduce.compiler.result_lists import as_generator
 from mapreduce.compiler.statements import OnReturn, Statements, callee_of
 from mapreduce.context import Context
 
@@ -75,6 +76,8 @@ class _Translator(Statements):
     def write_function(self, function: object, key: Register, value: Register, on_return: OnReturn) -> None:
         """Translate a job's own function. The two registers become its own variables."""
         callee = callee_of(function)
+        if on_return == self.return_pairs:
+            callee = replace(callee, definition=as_generator(callee.definition))
         with self.inside(_scope_for(function)):
             self.write_out(
                 callee, [key, value], {}, self.discard if callee.is_generator else on_return, self.emit

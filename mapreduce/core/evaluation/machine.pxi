@@ -18,6 +18,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in objects.pxi
 )
 from mapreduce.core.leaves.evaluator cimport MAX_OVERLOADS, Operation, find_operations  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport Records  # in records.pxi
+from mapreduce.core.leaves.evaluator cimport ABSENT, are_same_texts, position_of  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, Arena, count_in, freeze_parts, give_up, int_value, is_integer, is_sequence, is_text,
     is_true, items_in, set_int, set_value, span_in,
@@ -35,7 +36,7 @@ cdef extern from "Python.h":
 
 
 cdef enum Kind:
-    OPERATE, MOVE, JUMP, JUMP_IF, JUMP_UNLESS, CURSOR, NEXT, STEP
+    OPERATE, GET_ITEM, MOVE, JUMP, JUMP_IF, JUMP_UNLESS, CURSOR, NEXT, STEP
     UNPACK, CLEAR, CHECK, EMIT, PASS, COUNT, END, GIVE_UP
 
 
@@ -66,6 +67,7 @@ cdef struct Instruction:
     Kind kind
     uint32_t count  # of the operands
     Operation operations[MAX_OVERLOADS]  # The one that last knew the case comes first. The rest are NULL.
+    uint32_t position  # where GET_ITEM has last found its key
     Value** args  # The last is followed by NULL.
     Value* out
     Instruction* destination
@@ -127,6 +129,8 @@ cdef class Machine:
             raise ValueError(f"{source.name} lacks an operand")
         if instruction.kind == OPERATE and not source.keywords:
             find_operations(source.name, instruction.count, instruction.operations)
+        if source.name == "getitem" and instruction.count == 2 and source.operands[1] < 0:
+            instruction.kind = GET_ITEM
         self.counts_anything |= instruction.kind == COUNT
         instruction.args = self.operands.data() + self.operands.size()
         for register in source.operands:
@@ -187,8 +191,10 @@ cdef class Machine:
         while True:
             self.at, args = at, at.args
             if at.kind == OPERATE:
-                if not (at.operations[0] and at.operations[0](arena, args, at.out)):
-                    self.ask_the_others(at)
+                self.operate(arena, at)
+            elif at.kind == GET_ITEM:
+                if not take_field(arena, at):
+                    self.operate(arena, at)
             elif at.kind == MOVE:
                 at.out[0] = args[0][0]
             elif at.kind == JUMP:
@@ -243,6 +249,11 @@ cdef class Machine:
         PyErr_CheckSignals()
         self.is_interrupted = False
         return 0 if self.contents.is_current() and self.program.is_current() else give_up()
+
+    cdef inline int operate(self, Arena arena, Instruction* at) except -1:
+        if not (at.operations[0] and at.operations[0](arena, at.args, at.out)):
+            self.ask_the_others(at)
+        return 0
 
     cdef int ask_the_others(self, Instruction* at) except -1:
         """Work out an instruction that its first operation does not know."""
@@ -353,6 +364,21 @@ cdef int trust_types(Value* constant) except -1:
         if items[index].tag == FOREIGN and is_pure_function(<object>items[index].to.object):
             items[index].tag = OBJECT
     return 0
+
+
+cdef inline int take_field(Arena arena, Instruction* at) except -1:
+    """Do `row["name"]`, which most rows have in the same position. Return False for any other case."""
+    cdef Value* row = at.args[0]
+    cdef Value* name = at.args[1]
+    cdef Py_ssize_t position
+    if row.tag != DICT or not is_text(name):
+        return False
+    if at.position >= row.to.box.size or not are_same_texts(&row.to.box.items[at.position], name):
+        position = position_of(arena, row.to.box, name)
+        if position == ABSENT:
+            return False
+        at.position = position
+    return set_value(at.out, row.to.box.values[at.position])
 
 
 cdef inline int take_next(Value* iterable, Value* cursor, Value* out) except -1:

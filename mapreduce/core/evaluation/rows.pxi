@@ -7,7 +7,7 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport filled, take, word_at
 from mapreduce.core.inline.cells cimport parse_boolean, parse_integer, parse_real
-from mapreduce.core.inline.python cimport PyDict_Copy, PyDict_SetItem, PyUnicode_IS_ASCII, Py_REFCNT
+from mapreduce.core.inline.python cimport PyDict_Copy, PyDict_SetItem, PyObject, PyUnicode_IS_ASCII, Py_REFCNT
 from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.leaves.csv cimport CsvCell, CsvRows, put_cell_text
 from mapreduce.core.leaves.evaluator cimport ASCII, DICT, LIST, NONE, TEXT, Box, Value
@@ -69,7 +69,7 @@ cdef class RowRecords(ListedRecords):
         if self.names is None:
             cells = [object_of(self.arena, &row[column], FOR_OUTPUT, 0) for column in range(self.width)]
             return self.key, cells
-        if not (self.is_only_read and self.last is not None and Py_REFCNT(self.last) == 1):
+        if not (self.is_only_read and self.last is not None and is_unshared(<PyObject*>self.last)):
             self.last = PyDict_Copy(self.template)  # Its keys are then in their places already.
         made = self.last
         for column in range(self.width):
@@ -128,6 +128,11 @@ cdef class RowRecords(ListedRecords):
         return Span(<const uint8_t*>PyMemoryView_GET_BUFFER(view).buf, PyMemoryView_GET_BUFFER(view).len)
 
 
+cdef inline bint is_unshared(PyObject* held) noexcept:
+    """Return whether an object has one holder. As an object, an argument would be a second."""
+    return Py_REFCNT(<object>held) == 1
+
+
 cdef inline int read_arrow_cell(Py_UCS4 code, Span values, Span offsets, size_t row, Value* out) except -1:
     cdef uint64_t word
     cdef double real = 0
@@ -154,7 +159,10 @@ cdef inline int text_of_cell(Arena arena, str text, CsvCell cell, Value* out) ex
     if PyUnicode_IS_ASCII(text) and not cell.has_doubled_quote:
         out[0] = text_value(Span(ascii_span(text).data + cell.start, cell.stop - cell.start), ASCII)
         return 1
-    return put_cell_text(&arena.scratch, text, cell) and arena.copy_text(filled(&arena.scratch), TEXT, out)
+    if not put_cell_text(&arena.scratch, text, cell):
+        return 0
+    cdef bint is_ascii = not cell.has_doubled_quote and arena.scratch.size == cell.stop - cell.start
+    return arena.copy_text(filled(&arena.scratch), ASCII if is_ascii else TEXT, out)
 
 
 cdef inline int parse_cell(Arena arena, Value* text, kind, Value* out) except -1:

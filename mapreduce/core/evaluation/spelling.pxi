@@ -17,6 +17,7 @@ from mapreduce.core.native cimport KEYS_AS_FORMS, KEYS_AS_VALUES, Buffer, Collec
 from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, borrow, object_of  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport are_same_texts  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, Arena, count_in, is_text, items_in, span_in, tuple_value,
 )
@@ -267,10 +268,6 @@ cdef Py_ssize_t width_of(cells) except -2:
     if cells is None:
         return WHOLE
     return <uint32_t>cells
-
-
-cdef inline bint are_same_texts(Value* one, Value* other) noexcept:
-    return is_text(one) and is_text(other) and equal(span_in(one), span_in(other))
 
 
 cdef inline bint has_surrogate(Value* value) noexcept:

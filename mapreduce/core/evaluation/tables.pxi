@@ -1,11 +1,11 @@
 # Dicts and sets. Their keys lie in the order of their coming, and get a hash table only if that will pay.
 
 from libc.stdint cimport INT64_MAX, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memmove, memset
+from libc.string cimport memcpy, memmove, memset
 
 from mapreduce.core.inline.buffers cimport equal
 from mapreduce.core.inline.python cimport PyObject, sum_overflows
-from mapreduce.core.leaves.evaluator cimport ASCII, DICT, INT, OBJECT, SET, TUPLE, Box, Value
+from mapreduce.core.leaves.evaluator cimport DICT, INT, OBJECT, SET, TUPLE, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
@@ -18,33 +18,34 @@ from collections import Counter
 
 
 cdef enum:
-    FEW_KEYS = 8  # So few are always searched one by one.
-    MAX_ROW_KEYS = 24
+    FEW_KEYS = 12  # So few are always searched one by one.
     FEW_SEARCHES = 8
     MAX_SHIFTED_KEYS = 64  # Removing a key moves all the later ones, which would be slow for many.
     ABSENT = -2
 
 
+cdef inline bint are_same_texts(Value* one, Value* other) noexcept:
+    """Return whether both are texts, and equal. A row's names are often the very texts that a program has."""
+    if not (is_text(one) and is_text(other)) or one.size != other.size:
+        return False
+    return one.to.text == other.to.text or equal(span_in(one), span_in(other))
+
+
 cdef inline Py_ssize_t position_of(Arena arena, Box* box, Value* key) except -1:
     """Return the position of a key among a dict's or set's, or ABSENT."""
     cdef size_t position
-    # A row's names are often the very texts that the program has.
-    if box.size <= MAX_ROW_KEYS and key.tag == ASCII and not box.index:
-        for position in range(box.size):
-            if not memcmp(&box.items[position], key, sizeof(Value)):
-                return position
-    return search(arena, box, key)
+    if box.size > FEW_KEYS or not is_text(key):
+        return search(arena, box, key)
+    for position in range(box.size):
+        if are_same_texts(&box.items[position], key):
+            return position
+    return ABSENT
 
 
 cdef Py_ssize_t search(Arena arena, Box* box, Value* key) except -1:
     """Do the rest of `position_of`."""
     cdef uint64_t digest = 0
     cdef size_t position, place
-    if box.size <= FEW_KEYS and is_text(key):
-        for position in range(box.size):
-            if is_text(&box.items[position]) and equal(span_in(&box.items[position]), span_in(key)):
-                return position
-        return ABSENT
     hash_value(arena, key, &digest, 0)
     box.searches += 1
     if not box.index and box.size > FEW_KEYS and box.searches > FEW_SEARCHES:

@@ -12,7 +12,8 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport equal, filled, hash_of, put, release, word_at
 from mapreduce.core.inline.keys cimport KEY_STR
-from mapreduce.core.inline.python cimport PyList_GET_ITEM, prefetch
+from mapreduce.core.inline.python cimport PyList_GET_ITEM, PyUnicode_IS_ASCII, prefetch
+from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.inline.values cimport VALUE_INT, VALUE_NONE, int_value_size
 from mapreduce.core.native cimport (
     KEYS_AS_FORMS, Buffer, Collector, Record, Span, Writer, key_of, put_checked_key,
@@ -140,13 +141,16 @@ cdef class Folder(Collector):
     cdef int add(self, key, value) except -1:
         cdef Item item
         cdef Probe probe
+        view_item(value, &item)
+        if item.tag == VALUE_INT and type(value) is int and type(key) is str and PyUnicode_IS_ASCII(key):
+            if self.add_counted(ascii_span(key), item.integer):
+                return 0
         self.key.size = self.value.size = self.state.size = 0
         cdef bint plain = put_checked_key(&self.key, key)
         cdef Span form = filled(&self.key)
         if self.weighs_values:
             self.encoder.put(&self.value, value)
         self.emitted_bytes += form.size + self.weight_of(self.value.size)
-        view_item(value, &item)
         if plain and self.can_wait(form, &item):
             return self.enqueue(form, &item, 1)
         cdef Entry* entry = self.find_now(&probe, form)

@@ -1,0 +1,72 @@
+"""Takes needless instructions out of a program whose destinations are still labels."""
+
+from collections import Counter
+
+from mapreduce.compiler.program import KEY, VALUE, Instruction
+
+_ENDINGS = ("jump", "end", "give_up")
+_JUMPS = ("jump", "jump_if", "jump_unless", "next", "step")
+
+
+def simplified(code: list[Instruction]) -> list[Instruction]:
+    """Return a program that does the same with fewer instructions."""
+    return _without_idle_jumps(_without_needless_moves(_without_needless_checks(code)))
+
+
+def _without_needless_moves(code: list[Instruction]) -> list[Instruction]:
+    """Have an instruction set a variable itself, where its result is only moved there."""
+    mentions = Counter(register for each in code for register in (each.target, *each.operands))
+    kept: list[Instruction] = []
+    for instruction in code:
+        is_only_use = instruction.name == "move" and mentions[instruction.operands[0]] == 2
+        if is_only_use and kept and kept[-1].target == instruction.operands[0] and kept[-1].name != "clear":
+            kept[-1] = kept[-1]._replace(target=instruction.target)
+        else:
+            kept.append(instruction)
+    return kept
+
+
+def _without_idle_jumps(code: list[Instruction]) -> list[Instruction]:
+    """Leave out each jump to the very next instruction."""
+    kept: list[Instruction] = []
+    labels_ahead: set[int] = set()
+    for instruction in reversed(code):
+        if instruction.name == "label":
+            labels_ahead.add(instruction.destination)
+        elif instruction.name == "jump" and instruction.destination in labels_ahead:
+            continue
+        else:
+            labels_ahead = set()
+        kept.append(instruction)
+    return kept[::-1]
+
+
+def _without_needless_checks(code: list[Instruction]) -> list[Instruction]:
+    """Leave out each `check` of a variable that is certainly set, and each `clear` that no check needs.
+
+    One pass is enough, since going round a loop can only set more of the variables that its start can read.
+    """
+    everything = -1  # Sets of registers are bits. Code that cannot be reached may count on anything.
+    are_set, at_label = 1 << KEY | 1 << VALUE, dict[int, int]()
+    kept, checked = [], set()
+    for instruction in code:
+        name, label = instruction.name, instruction.destination
+        if name == "check":
+            (variable,) = instruction.operands
+            if are_set >> variable & 1:
+                continue
+            checked.add(variable)
+            are_set |= 1 << variable
+        elif name == "label":
+            are_set &= at_label.get(label, everything)
+        elif name in _JUMPS:
+            at_label[label] = at_label.get(label, everything) & are_set
+        elif name == "unpack":
+            are_set |= sum({1 << variable for variable in instruction.operands[1:]})
+        are_set |= 1 << instruction.target
+        if name == "clear":
+            are_set ^= 1 << instruction.target
+        elif name in _ENDINGS:
+            are_set = everything
+        kept.append(instruction)
+    return [each for each in kept if each.name != "clear" or each.target in checked]

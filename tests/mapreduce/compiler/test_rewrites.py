@@ -1,0 +1,103 @@
+"""A function that the translator rewrites still does what it does in Python."""
+
+import pytest
+
+from tests.support.evaluator import compare
+
+RECORDS = [(0, [3, 1, 4, 1, 5, 9, 2, 6]), (1, []), (2, [7]), (3, [1, "a", 2.5, None])]
+
+
+def mapper(*lines):
+    return "from collections import deque\ndef code(key, items):\n" + "".join(f"    {x}\n" for x in lines)
+
+
+def window(start, use):
+    return mapper(f"recent = {start}", "for item in items:", "    recent.append(item)", f"    {use}")
+
+
+@pytest.mark.parametrize("start", ["deque()", "deque(maxlen=3)", "deque(maxlen=key)", "deque(maxlen=True)"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "yield key, (len(recent), list(recent), 1 in recent, not recent)",
+        "yield key, (sum(recent), max(recent), recent[0], recent[-1])",
+        "yield key, [x for x in recent if x]",
+        "while recent and len(recent) > 2: yield recent.popleft(), recent.pop()",
+    ],
+)
+def test_a_sliding_window_is_compiled(start, use):
+    assert compare(window(start, use), RECORDS).compiled >= 2
+
+
+@pytest.mark.parametrize(
+    ("start", "use"),
+    [
+        ("deque(maxlen=-1)", "yield key, len(recent)"),
+        ("deque(maxlen=2.0)", "yield key, len(recent)"),
+        ("deque(maxlen=None)", "yield key, len(recent)"),
+        ("deque()", "yield key, str(recent)"),
+        ("deque()", "yield key, recent == [3]"),
+        ("deque()", "yield key, recent[:1]"),
+        ("deque()", "yield key, recent.pop(0)"),
+        ("deque()", "yield key, str(recent or 0)"),
+        ("deque()", "yield key, [recent.pop() for x in recent]"),
+        ("deque()", "for x in recent: recent.pop()"),
+        ("deque()", "yield key, sorted(recent, key=lambda x: recent.pop())"),
+        ("deque(maxlen=2)", "yield key, (recent.append(1), len(recent))"),
+    ],
+)
+def test_a_deque_that_a_list_could_be_told_from_stays_one(start, use):
+    compare(window(start, use), RECORDS)
+
+
+def test_a_window_does_not_depend_on_the_names_of_built_ins():
+    module = "len = isinstance = None\n" + window("deque(maxlen=2)", "yield key, list(recent)")
+    assert compare(module, RECORDS).compiled == len(RECORDS)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["if key == 2: return []", "out = []", "for x in items: out.append((x, 1))", "return out"],
+        [
+            "out = []",
+            "for x in items:",
+            "    out.append((key, x))",
+            "    if x == 4: return out",
+            "return out",
+        ],
+        ["out = []", "out.append((key, 1))", "if key == 2: return []", "return out"],
+        ["out = []", "out.append((key, 1))", "if key == 2: return", "return out"],
+        ["if key == 2: return [(1, 1)]", "out = []", "out.append((key, 1))", "return out"],
+        ["out = []", "for x in items: out.append((x, len(out)))", "return out"],
+        ["out = []", "out.append((key, 1))", "out = []", "return out"],
+        [
+            "out = []",
+            "seen = []",
+            "for x in items:",
+            "    seen.append(x); out.append((key, seen))",
+            "return out",
+        ],
+        ["out = []", "for x in items: out.append((key, x + 1))", "return out"],
+        ["out = []", "for x in items: out.append(x)", "return out"],
+    ],
+)
+def test_a_list_of_results_gives_the_same_pairs(lines):
+    assert compare(mapper(*lines), RECORDS).compiled
+
+
+@pytest.mark.parametrize("source", ["items", "iter(items)", "str(key) + 'ab'", "{1: 2, 3: 4, 5: 6}", "key"])
+def test_combinations_of_two_come_in_order(source):
+    compare(
+        mapper(f"for a, b in itertools.combinations({source}, 2):", "    items.append(a); yield a, b"),
+        RECORDS,
+    )
+    share = compare(mapper(f"return [(a, b) for a, b in itertools.combinations({source}, 2)]"), RECORDS)
+    assert share.compiled == (0 if source == "key" else len(RECORDS))
+
+
+def test_the_parts_of_a_path_are_compiled():
+    module = "from pathlib import Path\n" + mapper(
+        "yield Path(items).stem, (Path(items).name, Path(items).suffix)"
+    )
+    assert compare(module, list(enumerate(["a/b.tar.gz", "", "/x/.rc", "é/", 7]))).compiled == 4
