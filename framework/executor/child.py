@@ -32,7 +32,7 @@ def serve_template(descriptor: int, preload: Sequence[str]) -> NoReturn:
             match parent.receive():
                 case "fork", modules:
                     _preload(modules)
-                    _, (channel, output), _, _ = socket.recv_fds(parent.socket, 1, 2)
+                    _, (channel, output), _, _ = socket.recv_fds(parent.socket, bufsize=1, maxfds=2)
                     if (pid := os.fork()) == 0:
                         parent.socket.close()
                         _serve_tasks(channel, output)
@@ -69,7 +69,7 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
         os.close(output)
         os.set_inheritable(descriptor, False)
         sys.stdout, sys.stderr = (
-            open(number, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+            open(number, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
             for number in (1, 2)
         )
         faulthandler.enable()

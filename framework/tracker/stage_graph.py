@@ -6,6 +6,10 @@ comes to the same stages.
 A stage follows from those that it reads and the one whose task added it, and from all that they follow from.
 Those are its ancestors. Its sources are the stages that it reads, and those in its `later_reads`, which the
 stages that it adds may read.
+
+A stage's `ancestors` is a bit mask, with a bit for each ancestor's index. Its `after` are the stages that it
+follows from directly, its `followers` those that follow from it directly, and its `users` those whose source
+it is.
 """
 
 from collections import defaultdict
@@ -19,7 +23,7 @@ from framework.tracker.tasksets import TaskSet
 
 
 class BadPlan(Exception):
-    """A plan cannot run. Only its job fails, while any other error would end each master that resumed it."""
+    """A plan cannot run. The tracker catches this and fails that job, so that the master itself goes on."""
 
 
 class StageGraph:
@@ -126,7 +130,7 @@ class StageGraph:
                     f"{stage.name} reads {name}, which is not in {added_by.stage.name}'s later_reads"
                 )
         if stage.sizing:
-            counts = stage.sizing.counts
+            counts = stage.sizing.counts  # each a least number of emitted bytes, and the tasks for so many
             if not counts or counts[0][0] != 0:
                 raise BadPlan(f"{stage.name} has no number of tasks for 0 bytes")
             if not all(0 <= tasks <= len(stage.tasks) for _, tasks in counts):

@@ -48,6 +48,7 @@ def _last_in_history(engine: Engine, identity: str) -> tuple[EarlierRun, float]:
     The EarlierRun is empty if there was no such run, or if it succeeded.
     """
     views = engine.unfinished_jobs() if engine.outlives_client else _latest_first()
+    # The identity is a long digest, so finding its text spares decoding each descriptor.
     last = next((view for view in views if identity.encode() in view.descriptor), None)
     if not last:
         return EarlierRun(), 0.0

@@ -31,6 +31,7 @@ from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
 if TYPE_CHECKING:
     from mapreduce.core.leaves.evaluator import LineRecords, Speller
 
+_FEW_UNUSUAL_LINES = 8  # in one run. With more, the batches between them would be too short to pay.
 _decode = msgspec.json.Decoder().decode
 
 
@@ -59,14 +60,10 @@ class JsonLines(LineReader, TableWriter):
         convert = partial(typed_row, self.column_types, from_json)
         is_viewed = source.wants.spares_objects and not (partition or self.column_types)
         for number, run in source.viewed_runs() if is_viewed else source.numbered_runs():
-            if isinstance(run, str):
-                pieces = source.lines_of(number, run)
-            elif viewed := _viewed(source, number, run):
-                yield viewed
+            if not isinstance(run, str):
+                yield from _viewed(source, number, run)
                 continue
-            else:
-                pieces = [(number, [line for _, line in run])]
-            for first, lines in pieces:
+            for first, lines in source.lines_of(number, run):
                 for batch in parsed(source, first, lines, partition):
                     yield from converted(source, batch, convert) if self.column_types else [batch]
 
@@ -87,13 +84,23 @@ class JsonLines(LineReader, TableWriter):
         return Table()
 
 
-def _viewed(source: Source, first: int, lines: "LineRecords") -> Batch | None:
-    """Return the values of some lines as the evaluator's records, or None if any line is unusual."""
+def _viewed(source: Source, first: int, lines: "LineRecords") -> Iterator[Batch]:
+    """Yield the values of some lines as the evaluator's records. Python parses those that are unusual."""
     from mapreduce.core.leaves.evaluator import json_records
 
-    if records := json_records(lines, source.path, source.wants.fields, _parse):
-        return Batch(records, lambda index: source.quote(first + index, lines.line(index)), len(records))
-    return None
+    def place(start: int, index: int) -> str:
+        return source.quote(first + start + index, lines.line(start + index))
+
+    start = 0
+    for _ in range(_FEW_UNUSUAL_LINES):
+        if records := json_records(lines, source.path, source.wants.fields, _parse, start):
+            yield Batch(records, partial(place, start), len(records))
+            start += len(records)
+        if start == len(lines):
+            return
+        yield from parsed(source, first + start, [lines.line(start)], {})
+        start += 1
+    yield from parsed(source, first + start, list(map(lines.line, range(start, len(lines)))), {})
 
 
 def parsed(source: Source, first: int, lines: list[str], partition: HiveColumns) -> Iterator[Batch]:

@@ -37,5 +37,5 @@ class StorageClient(ExitStack):
 
     def keep_scratch(self) -> None:
         """Let the scratch folder outlast this process, for a job that may go on after it ends."""
-        if "scratch" in vars(self):
+        if "scratch" in vars(self):  # Asking for the property would make the folder.
             self.scratch.keep(self.job)

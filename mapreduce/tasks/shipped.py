@@ -11,7 +11,7 @@ from mapreduce.frozen import frozen
 from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.shipping.unpacking import bundle_of, unpack
 from mapreduce.storage.output import Committed, Output
-from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.errors import nowhere, user_code
 from mapreduce.tasks.calling.garbage import collector_at_pauses
 from mapreduce.tasks.reuse.cache import KEPT, KeptTask
 from mapreduce.tasks.reuse.calls import watched_by
@@ -55,7 +55,7 @@ class Shipped:
             return KeptTask(task, self.index, self.output, bundle.keeping).run(body, log)
 
     def _load(self, task: TaskContext) -> StageBody:
-        with user_code("loading the job's code", str, task):
+        with user_code("loading the job's code", nowhere, task):
             return cast(StageBody, unpack(task, self.index))
 
 

@@ -217,7 +217,7 @@ def json_lines_as_objects(data, fields):
     """Return the values that the evaluator's scanner finds in some lines, or None if it declines them."""
     lines = evaluator.line_records(data, None)
     records = lines and evaluator.json_records(lines, "path", fields, None)
-    return records and [value for _, value in records]
+    return [value for _, value in records] if records and len(records) == len(lines) else None
 
 
 def arrow_cells_as_objects(layout, offset, count, valid, data, ends):

@@ -17,10 +17,13 @@ def has_room(free_bytes: int, size_bytes: int) -> bool:
 def choose(
     blob: str, size_bytes: int, spaces: Iterable[Space], copies: int, having: Collection[Holder] = ()
 ) -> list[Holder]:
-    """Return the workers to add copies on, so that there are enough and on as many hosts as have room.
+    """Return the workers to add copies on, until each copy is on a host of its own, or no host has room.
 
     `copies` is how many are wanted in all, and `having` are the workers that count as having one already.
     """
+
+    hosts = {holder.host for holder in having}
+    chosen: list[Holder] = []
 
     def drawbacks(space: Space) -> tuple[bool, bool]:
         """Return whether a disk is too full, and whether its host has a copy already."""
@@ -29,7 +32,6 @@ def choose(
     left = [space for space in spaces if space.holder not in having]
     # Each blob has its own order of workers, which spreads the blobs with no random source.
     left.sort(key=lambda space: xxh3_64_intdigest(f"{blob} {space.holder.id}".encode()))
-    hosts, chosen = {holder.host for holder in having}, list[Holder]()
     while left and len(hosts) < copies:
         best = min(left, key=drawbacks)
         # There are enough copies, and one more would not be on a new host with room.

@@ -124,6 +124,7 @@ cdef class JsonRecords(ListedRecords):
     cdef vector[Value] values
     cdef object key, parse
     cdef Value key_value
+    cdef size_t start  # the index of the first one's line
     cdef Py_ssize_t viewed  # how many were taken when one was last viewed
 
     cdef int view(self, Arena arena, Value* key, Value* value) except -1:
@@ -132,28 +133,29 @@ cdef class JsonRecords(ListedRecords):
 
     cdef tuple objects(self):
         if self.taken <= self.viewed:
-            return self.key, self.parse(self.lines.line(self.taken - 1))
+            return self.key, self.parse(self.lines.line(self.start + self.taken - 1))
         return self.key, object_of(self.arena, &self.values[self.taken - 1], FOR_OUTPUT, 0)
 
 
-def json_records(LineRecords lines not None, str key not None, fields, parse):
-    """Return a record for each line, or None unless each is plainly one JSON value.
+def json_records(LineRecords lines not None, str key not None, fields, parse, size_t start=0):
+    """Return a record for each line from the index `start` on, up to any that is not plainly one JSON value.
 
     With `fields`, an object need have no others. `parse` makes a line's object again.
     """
     cdef JsonRecords records = JsonRecords()
     cdef LineParser parser = LineParser(records.arena, fields)
-    cdef Value line, value
-    records.lines, records.key, records.parse = lines, key, parse
+    cdef Value value
+    cdef size_t index
+    records.lines, records.start, records.key, records.parse = lines, start, key, parse
     borrow(records.arena, key, &records.key_value)
     records.arena.most_bytes = MAX_VIEWED_BYTES
     try:
-        for line in records.lines.lines:
-            if not parser.parse(&line, &value):
-                return None
+        for index in range(start, lines.lines.size()):
+            if not parser.parse(&lines.lines[index], &value):
+                break
             records.values.push_back(value)
     except GiveUp:
-        return None
+        pass
     records.count = records.values.size()
     return records
 

@@ -7,6 +7,7 @@
 # If keys hardly repeat, the table is kept small for a while, and then a large one gets another trial.
 
 cimport cython
+from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libcpp.vector cimport vector
 
@@ -14,7 +15,7 @@ from mapreduce.core.inline.buffers cimport equal, filled, hash_of, put, release,
 from mapreduce.core.inline.keys cimport KEY_STR
 from mapreduce.core.inline.python cimport PyList_GET_ITEM, PyUnicode_IS_ASCII, prefetch
 from mapreduce.core.inline.strings cimport ascii_span
-from mapreduce.core.inline.values cimport VALUE_INT, VALUE_NONE, int_value_size
+from mapreduce.core.inline.values cimport VALUE_FLOAT, VALUE_INT, VALUE_NONE, int_value_size
 from mapreduce.core.native cimport (
     KEYS_AS_FORMS, Buffer, Collector, Record, Span, Writer, key_of, put_checked_key,
 )
@@ -99,6 +100,8 @@ cdef class Folder(Collector):
     cdef list folds
     cdef size_t width  # the number of folds
     cdef bint is_plain_sum, is_plain_count  # The only fold is a Sum, or a Count, with no field.
+    cdef bint cannot_fail  # Each fold takes any number as it is, and no other value has come.
+    cdef size_t present_fold  # the index of the one that was last given a value
     cdef vector[Entry] memory  # the allocation that `entries` lies in
     cdef Entry* entries
     cdef vector[KeyPlace] places  # for each key, in the order of their coming
@@ -122,6 +125,7 @@ cdef class Folder(Collector):
         if self.width == 1 and first.field is None:
             self.is_plain_sum = type(first) is SumFold and not (<SumFold>first).is_mean
             self.is_plain_count = type(first) is CountFold
+        self.cannot_fail = all([(<Fold>fold).takes_any_number() for fold in self.folds])
         self.new_entries(FIRST_ENTRIES)
 
     def __init__(self, folds, size_t most_bytes, *, bint weighs_values=False):
@@ -260,18 +264,24 @@ cdef class Folder(Collector):
     cdef int add_to_each(self, size_t key, Item* item, uint32_t count) except -1:
         """Add a value to the cell of each fold, for the key of this index."""
         cdef Record record
-        cdef Fold fold = None
-        cdef size_t index, before
         self.added += count
+        self.cannot_fail &= item.tag == VALUE_INT or (item.tag == VALUE_FLOAT and isfinite(item.real))
+        if self.cannot_fail:  # Entering a `try` takes as long as several folds do.
+            return self.fold_value(key, item, count)
         try:
-            for index in range(self.width):
-                fold = self.fold(index)
-                before = fold.extra_bytes
-                fold.add_field(&self.cells[key * self.width + index], item, count)
-                self.size_bytes += fold.extra_bytes - before
+            return self.fold_value(key, item, count)
         except Exception as error:
             self.put_key_in(key, &record)
-            raise refusal(fold, key_of(&record, self.decoder), error)
+            raise refusal(self.fold(self.present_fold), key_of(&record, self.decoder), error)
+
+    cdef inline int fold_value(self, size_t key, Item* item, uint32_t count) except -1:
+        cdef Fold fold
+        cdef size_t index, before
+        for index in range(self.width):
+            self.present_fold, fold = index, self.fold(index)
+            before = fold.extra_bytes
+            fold.add_field(&self.cells[key * self.width + index], item, count)
+            self.size_bytes += fold.extra_bytes - before
         return 0
 
     cdef inline Entry* find_now(self, Probe* probe, Span form) except NULL:

@@ -175,6 +175,10 @@ cdef class Fold:
         """Return the reducer's result for all that the cell was given."""
         raise NotImplementedError
 
+    cdef bint takes_any_number(self) noexcept:
+        """Return whether `add_field` cannot fail on a finite number, if all values before it were such."""
+        return self.field is None
+
     cdef int clear(self) except -1:
         """Free the buffers of all cells. None of those cells may be used after this."""
         cdef size_t index

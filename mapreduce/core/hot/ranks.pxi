@@ -83,6 +83,9 @@ cdef class RankFold(Fold):
     def __dealloc__(self):
         release(&self.scratch)
 
+    cdef bint takes_any_number(self) noexcept:
+        return self.field is None and self.by is None
+
     cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
         """Make a value a candidate `count` times, unless it fails to beat the bar.
 

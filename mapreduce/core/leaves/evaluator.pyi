@@ -32,8 +32,12 @@ class RowRecords(ListedRecords):
 
 def line_records(data: bytes, first: int | None) -> LineRecords | None: ...
 def json_records(
-    lines: LineRecords, key: str, fields: Collection[str] | None, parse: Callable[[str], Any]
-) -> ListedRecords | None: ...
+    lines: LineRecords,
+    key: str,
+    fields: Collection[str] | None,
+    parse: Callable[[str], Any],
+    start: int = ...,
+) -> ListedRecords: ...
 def frame_records(frame: bytes) -> ListedRecords | None: ...
 
 @final

@@ -5,7 +5,7 @@
 
 from libcpp.vector cimport vector
 
-from mapreduce.core.inline.buffers cimport equal, filled, span_of, take_if, word_at
+from mapreduce.core.inline.buffers cimport equal, filled, span_of, take_if
 from mapreduce.core.inline.cells cimport is_word
 from mapreduce.core.inline.json cimport (
     skip_json, take_json_number, take_json_text, take_mark, take_word, unescape,
@@ -57,12 +57,9 @@ cdef int take_json_row(
 cdef inline Column* column_named(vector[Column]& columns, Span name) noexcept:
     """Return the column of that name, or NULL."""
     cdef size_t index
-    cdef Span other
     for index in range(columns.size()):
-        other = columns[index].name
-        if other.size == name.size and word_at(other, 0) == word_at(name, 0):
-            if name.size <= 8 or equal(other, name):
-                return &columns[index]
+        if equal(columns[index].name, name):
+            return &columns[index]
     return NULL
 
 

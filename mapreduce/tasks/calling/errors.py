@@ -47,6 +47,11 @@ def is_library(path: str) -> bool:
     return path.startswith(_PYTHONS) or "-packages/" in path or path.endswith((".pyx", ".pxd", ".c", ".cpp"))
 
 
+def nowhere() -> str:
+    """Return the place of an error that concerns no record or file."""
+    return ""
+
+
 def heading(phase: str, place: str) -> str:
     """Return the first line of a job's error."""
     return f"Job failed in {phase}, at {place}" if place else f"Job failed in {phase}"
@@ -71,8 +76,7 @@ def describe(error: BaseException, phase: str, place: str, task: TaskContext) ->
 def user_code(phase: str, place: Callable[[], str], task: TaskContext) -> Iterator[None]:
     """Turn any error of the user's code inside into the job's.
 
-    `place` says where in the data it happened, and is called only then. Callers that have no place pass
-    `str`, which returns "".
+    `place` says where in the data it happened, and is called only then.
     """
     try:
         yield

@@ -6,7 +6,7 @@ from framework.executor.context import TaskContext
 from mapreduce.context import LastingContext
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.errors import nowhere, user_code
 from mapreduce.tasks.calling.lifecycle import attach_context, check_returned
 
 _T = TypeVar("_T")
@@ -29,7 +29,7 @@ def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
         return earlier.code  # type: ignore[no-any-return]
     vars(code)["context"] = LastingContext()
     attach_context(code, task, side_files)  # type: ignore[arg-type]
-    with user_code("setup_process", str, task), STREAMS.get().aside():
+    with user_code("setup_process", nowhere, task), STREAMS.get().aside():
         check_returned(code.setup_process(), code, "setup_process")  # type: ignore[attr-defined]
     ready[key] = _SetUp(code, sides)
     return code

@@ -9,8 +9,9 @@ from mapreduce.formats.streams.wants import Wants
 from mapreduce.tasks.producer import Producer
 
 Reject = Callable[[str, str], None]  # is given the place of a record that cannot be read, and the reason
-# A fused step gets this where the step before has given it nothing, but may have filled its collector for it.
-PAUSE = Batch((), str)
+# In a chain, the first step adds pairs straight to the last one's collector. The steps after it then get this
+# empty batch, so that they pause and the collector is emptied.
+PAUSE = Batch((), place=lambda _: "")
 
 
 class Stretch(NamedTuple):
@@ -18,10 +19,10 @@ class Stretch(NamedTuple):
 
     path: str | None
     batches: Iterator[Batch]
-    is_job_input: bool = False  # Its records count as read, which those from an earlier step do not.
+    is_job_input: bool = False  # Its records count in the summary as read, unlike an earlier step's.
     is_task_input: bool = True  # The task's progress follows it. That is false in a fused step.
-    wants: Wants | None = None  # where the operator says what it needs, if the feed heeds that
-    earlier: Producer | None = None  # the step whose pairs it is, if that runs in the same task
+    wants: Wants | None = None  # The operator fills this in. It is None if the feed would not look at it.
+    earlier: Producer | None = None  # the operator that makes its records, if that runs in the same task
 
 
 # A feed that is bound to its task: it is given a `Reject`, and yields the stretches.
@@ -31,4 +32,5 @@ Reading = Callable[[Reject], Iterator[Stretch]]
 class Feed(Protocol):
     """Where a mapper's records come from."""
 
-    def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]: ...
+    def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
+        """Yield the task's stretches, and call `reject` for each record that cannot be read."""

@@ -1,11 +1,12 @@
 """Runs a BatchMapper, whose batches it fills across all of a task's files.
 
-When a call fails, the base class calls the mapper again on halves of the batch, to find the bad record.
-`rows` are the positions in the batch that one call is given.
+A **batch** here is the mapper's: `batch_size` records for one call. The reader gives records in batches of
+its own, of any length. When a call fails, `BulkOperator` calls the mapper again on halves of the batch, to
+find the bad record. `rows` are the positions in the batch that one call is given.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from mapreduce.config import BatchMapper
@@ -14,12 +15,10 @@ from mapreduce.core.native import Collector, Loop
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.errors import in_file
 from mapreduce.sizes import count_of
-from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.errors import nowhere, user_code
 from mapreduce.tasks.operators.bulk import BulkOperator
 
-_NOT_COPIED = (
-    "The bad record was not looked for, since records that do not pickle cannot be given to it twice."
-)
+_NOT_COPIED = "The bad record was not looked for, since records that do not pickle cannot be mapped twice."
 _IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
 
 
@@ -47,7 +46,8 @@ class _Originals:
         self._pairs = [(record.key, record.value) for record in records]
         self._pickles: list[bytes] = []
         self._is_first_call = True
-        if not _IMMUTABLE.issuperset(map(type, chain.from_iterable(self._pairs))):
+        kinds = {type(part) for pair in self._pairs for part in pair}
+        if not kinds <= _IMMUTABLE:
             try:
                 self._pickles = list(map(dumps, self._pairs))
             except Exception:
@@ -66,7 +66,7 @@ class _Originals:
 class BatchOperator(BulkOperator):
     """Calls `map_batch`. `setup` and `teardown` go around the task, since a batch may span its files."""
 
-    _may_be_too_large = True
+    _may_be_too_large = True  # A batch may fail only for its size, with no bad record in it.
     _records: list[_Record]
     _originals: _Originals
     _rows = range(0)  # the positions in `_records` that the latest call was given
@@ -76,7 +76,7 @@ class BatchOperator(BulkOperator):
         self._hide_path()
         self._setup()
         size = cast(BatchMapper, self._mapper).batch_size
-        with user_code("setup", str, self._task):
+        with user_code("setup", nowhere, self._task):
             if type(size) is not int or size < 1:
                 raise ValueError(f"batch_size must be a whole number from 1, not {size!r}")
         records = self._read()
@@ -86,11 +86,14 @@ class BatchOperator(BulkOperator):
             self._task.stats["batches"] += 1
             yield from self._map_bulk(range(len(batch)), out)
             self._count_read(len(batch))
+            # Progress is how far the last record lies in the reader's present batch.
             self._task.reach(self._fraction_of(batch[-1].number + 1))
-            self._context.path = self._stretch.path  # for `parse`
+            # The mapper's own `parse` runs as the next batch is read, and may ask which file it is reading.
+            self._context.path = self._stretch.path
         self._hide_path()
-        self._rows, self._context.paths = range(0), []
-        yield from self._teardown(self._mapper, out, str, self._task)
+        self._rows = range(0)
+        self._context.paths = []
+        yield from self._teardown(self._mapper, out, nowhere, self._task)
         self._task.stats["pairs_mapped"] += out.pairs
 
     def place(self, key: Any, origin: int) -> str:
@@ -98,10 +101,11 @@ class BatchOperator(BulkOperator):
         return self._place_of(self._rows)
 
     def _hide_path(self) -> None:
-        """Make `context.path` an error that points to `context.paths`."""
+        """Remove the context's own `path`. Reading it then finds the class's, which advises `paths`."""
         vars(self._context).pop("path", None)
 
     def _read(self) -> Iterator[_Record]:
+        """Yield the records of all the task's files."""
         for stretch in self._stretches():
             for batch in stretch.batches:
                 self._batch = batch
@@ -110,7 +114,10 @@ class BatchOperator(BulkOperator):
                         self._bad.any_read = True
                         yield _Record(key, value, stretch.path, batch.place, number)
 
+    # `BulkOperator` calls the rest.
+
     def _call(self, rows: range) -> Any:
+        """Call the mapper on these records of the batch."""
         self._rows = rows
         self._context.paths = [record.path for record in self._records[rows.start : rows.stop]]
         return cast(BatchMapper, self._mapper).map_batch(*self._originals.of(rows))
@@ -120,6 +127,7 @@ class BatchOperator(BulkOperator):
         return self._all_or_nothing.listed(self._call, rows)
 
     def _emit(self, result: Any, out: Collector) -> Iterator[None]:
+        """Add the pairs that a call has returned, and pause whenever `out` may be full."""
         loop = Loop(out)
         loop.emit(() if result is None else iterate_pairs(result))
         is_paused = True
@@ -129,6 +137,7 @@ class BatchOperator(BulkOperator):
             self._garbage.collect()
 
     def _place_of(self, rows: range) -> str:
+        """Say where these records of the batch are."""
         if not rows:
             return ""
         first = self._records[rows.start]

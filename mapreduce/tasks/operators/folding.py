@@ -10,7 +10,7 @@ from framework.executor.context import TaskContext
 from mapreduce.core.native import Checker, Collector, Folder, Loop, Results, Writer
 from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.reducers import BuiltIn
-from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.errors import nowhere, user_code
 from mapreduce.tasks.operators.reducing import KeyGroups, Reduced
 from mapreduce.tasks.producer import GroupTrace, Producer
 
@@ -45,7 +45,7 @@ class Folding(Producer):
         """Empty the table's states into the shuffle's writer, with pauses as in `fill`."""
         has_more = True
         while has_more:
-            with user_code(self.phase, str, self._task):
+            with user_code(self.phase, nowhere, self._task):
                 has_more = folder.drain(cast(Writer, out))
             yield
 

@@ -1,4 +1,4 @@
-"""Runs a mapper's own `groupby` over batches of its pairs."""
+"""Runs a mapper's own `groupby` over batches of its pairs, which may combine or replace them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -12,17 +12,21 @@ from mapreduce.tasks.operators.base import MapOperator
 from mapreduce.tasks.producer import Producer
 
 BATCH_PAIRS = 1 << 16
+SHARES_OF_BUDGET = 32  # A batch may take one such share of the task's memory.
+LEAST_BATCH_BYTES = 1 << 16
 
 
 class Regrouped(Producer):
-    """A mapper's pairs, as its `groupby` replaces them."""
+    """Gives the pairs that a mapper's `groupby` makes of those from its `map`."""
 
     def __init__(self, mapped: MapOperator, mapper: Mapper, task: TaskContext) -> None:
         super().__init__("groupby", mapped.budget_bytes)
         self._mapped, self._mapper, self._task = mapped, mapper, task
 
     def fill(self, out: Collector) -> Iterator[None]:
-        held, loop = PairList(max(self.budget_bytes // 32, 1 << 16), BATCH_PAIRS), Loop(out)
+        """Add the pairs that `groupby` gives for each batch, and pause whenever `out` may be full."""
+        held = PairList(max(self.budget_bytes // SHARES_OF_BUDGET, LEAST_BATCH_BYTES), BATCH_PAIRS)
+        loop = Loop(out)
         for _ in self._mapped.fill(held):
             if pairs := held.take():
                 with user_code("groupby", self._mapped.path, self._task):

@@ -21,7 +21,7 @@ from mapreduce.core.native import Collector, Loop
 from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
 from mapreduce.frozen import frozen
-from mapreduce.tasks.calling.errors import user_code, user_function
+from mapreduce.tasks.calling.errors import nowhere, user_code, user_function
 from mapreduce.tasks.output.copies import COPY
 from mapreduce.tasks.output.parts import Parts, Staged
 from mapreduce.tasks.producer import Producer
@@ -108,11 +108,11 @@ class _Merged(Producer):
         functions = [user_function(self._sort_key, "sort_key", self._task)] if self._sort_key else []
         sorter = Sorter(self.budget_bytes, self._task.spills, Ordering(functions))
         loop = Loop(out, _pairs_of_group)
-        with user_code(self.phase, str, self._task):
+        with user_code(self.phase, nowhere, self._task):
             for frame in self._frames:
                 sorter.add(frame)
             loop.call_on(sorter.groups())
-        return self._pauses(loop, self.phase, str, self._task)
+        return self._pauses(loop, self.phase, nowhere, self._task)
 
 
 def _pairs_of_group(key: Any, pairs: Sequence[Any]) -> list[Any]:

@@ -18,7 +18,7 @@ from mapreduce.core.pickling import dumps, loads
 from mapreduce.core.ranges import choose_bounds, thinned
 from mapreduce.frozen import frozen
 from mapreduce.reducers import BuiltIn
-from mapreduce.tasks.calling.errors import user_code, user_function
+from mapreduce.tasks.calling.errors import nowhere, user_code, user_function
 from mapreduce.tasks.operators.folding import Checked
 from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.sinks.blocks import Partitioner
@@ -95,7 +95,7 @@ class Bound:
         keys = (key for stage in self.stages for frame in task.frames(stage) for key in loads(frame))
         sample = thinned(keys, max(self.budget_bytes // 4, MIN_SAMPLE_BYTES))
         ordering = Ordering([user_function(self.sort_key, "sort_key", task)] if self.sort_key else [])
-        with user_code("sort_key", str, task):
+        with user_code("sort_key", nowhere, task):
             task.blocks.append(0, dumps(choose_bounds(sample, ordering, partitions)))
 
 
