@@ -1,35 +1,27 @@
 """Translates calls of library functions and of the methods of values."""
 
 import ast
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
 from mapreduce.analysis import pure
-from mapreduce.compiler import library, patterns
+from mapreduce.compiler import library
 from mapreduce.compiler.expressions import has_star, literal_in, quoted
-from mapreduce.compiler.loops import Loops
 from mapreduce.compiler.names import Held, Operand
+from mapreduce.compiler.patterns import Patterns
 from mapreduce.compiler.program import Refusal, Register
 from mapreduce.context import Context
 
-# The functions of `re` that are a pattern's methods, and how many arguments each takes after the pattern.
-_OF_PATTERNS: dict[object, int] = {
-    re.findall: 1,
-    re.fullmatch: 1,
-    re.match: 1,
-    re.search: 1,
-    re.split: 1,
-    re.sub: 2,
-}
+# For some methods: the keyword that limits their work, and how many arguments come before it.
+_LIMITS = {"split": ("maxsplit", 1), "rsplit": ("maxsplit", 1), "sub": ("count", 2), "subn": ("count", 2)}
 
 KeyFunction = Callable[[Operand], Register]  # translates a call of what is given as `key=`
 
 
-class Calls(Loops):
+class Calls(Patterns):
     """The part of the translator that knows the library."""
 
     @abstractmethod
@@ -116,10 +108,12 @@ class Calls(Loops):
             return self._first_that_is(node.args[0], deciding=function is any)
         if function is next and is_plain and 0 < len(node.args) <= 2:
             return self._first(*node.args)
-        if function in _OF_PATTERNS and is_plain and len(node.args) == 1 + _OF_PATTERNS[function]:
-            with suppress(re.error):
-                if isinstance(pattern := self._fixed_text(node.args[0]), str):
-                    return self._of_pattern(re.compile(pattern), function.__name__, node.args[1:])
+        if of_pattern := self.as_method_of_pattern(function, node):
+            return self.call(of_pattern)
+        if (made := self.made_once(function, node)) is not None:
+            return made
+        if function is format and is_plain:
+            return self.operate(format, *self.arguments(node)[0])
         if function is dict and is_plain and len(node.args) == 1:
             node = ast.Call(node.func, [self._taken_one_by_one(node.args[0])], [])
         operands, keywords = self.arguments(node, library.consumed_position(function))
@@ -130,10 +124,6 @@ class Calls(Loops):
             keywords,
         )
 
-    def _fixed_text(self, node: ast.expr) -> object:
-        known = self.known(node)
-        return self.fixed(known) if known and type(known.value) is str else literal_in(node)
-
     def _method(self, owner: ast.expr, name: str, node: ast.Call) -> Register:
         """Translate a call of a method of some value."""
         if name == "sort" and not node.args:
@@ -142,15 +132,18 @@ class Calls(Loops):
             return self._mutator(self.changeable(owner), name, node)
         if name in pure.MUTATORS or name not in pure.ATTRIBUTES | pure.READ_THE_ZONE:
             raise Refusal(f"calls {quoted(node.func)}")
-        known = self.known(owner)
-        if known and isinstance(known.value, re.Pattern) and not node.keywords and not has_star(node.args):
-            return self._of_pattern(self.fixed(known), name, node.args)
-        if name in ("split", "rsplit") and [keyword.arg for keyword in node.keywords] == ["maxsplit"]:
-            separator = node.args or [ast.Constant(None)]
-            node = ast.Call(node.func, [*separator, node.keywords[0].value], [])
+        if name in _LIMITS and not has_star(node.args):
+            node = _with_limit_by_position(node, *_LIMITS[name])
+        if name == "sub" and len(node.args) == 2 and not node.keywords and self._is_function(node.args[0]):
+            return self.substitute_results(owner, *node.args)
+        if name == "format" and (fields := self.fields_in(owner, node)):
+            return self.formatted(fields, self.arguments(node)[0])
         receiver = self.value(owner)
         operands, keywords = self.arguments(node, 0 if name == "join" else None)
         return self.builder.operate(f".{name}", name, [receiver, *operands], keywords)
+
+    def _is_function(self, node: ast.expr) -> bool:
+        return isinstance(node, ast.Lambda) or self.is_helper(ast.Call(node, [], []))
 
     def _mutator(self, receiver: Register, name: str, node: ast.Call) -> Register:
         if node.keywords:
@@ -164,20 +157,6 @@ class Calls(Loops):
         nothing = self.change(f".{name}", receiver, self.builder.literal(()))
         self.each(node.args[0], add)
         return nothing
-
-    def _of_pattern(self, pattern: re.Pattern[str], name: str, arguments: list[ast.expr]) -> Register:
-        """Translate a call of a known pattern's method."""
-        operands = [self.value(argument) for argument in arguments]
-        operation = {("findall", 1): "find_runs", ("sub", 2): "replace_runs"}.get((name, len(operands)))
-        # Removing each character of a class is the same as removing each run.
-        removes = (
-            operation == "replace_runs" and literal_in(arguments[0]) == "" and patterns.matches_one(pattern)
-        )
-        if operation and (removes or patterns.matches_runs(pattern)):
-            from mapreduce.core.leaves.evaluator import CharacterClass
-
-            return self.native(operation, self.builder.constant(CharacterClass(pattern.fullmatch)), *operands)
-        return self.builder.operate("", name, [self.builder.constant(pattern), *operands])
 
     def _sequence(self, node: ast.expr) -> Register:
         return self.builder.operate("sequence", library.listed, [self.collected(node)])
@@ -264,6 +243,14 @@ class Calls(Loops):
             if not default:
                 builder.add("give_up")
         return result
+
+
+def _with_limit_by_position(node: ast.Call, limit: str, position: int) -> ast.Call:
+    """Return a call such as `split(maxsplit=1)` without its keyword, since no operation takes one."""
+    before = node.args or [ast.Constant(None)]
+    if [keyword.arg for keyword in node.keywords] != [limit] or len(before) != position:
+        return node
+    return ast.Call(node.func, [*before, node.keywords[0].value], [])
 
 
 def _is_pure(function: object) -> bool:

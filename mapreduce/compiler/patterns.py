@@ -1,26 +1,86 @@
-"""Recognises the regular expressions that match a run of one class of characters, such as `\\w+`.
+"""Translates the calls of `re` into the methods of patterns, which the evaluator has."""
 
-For those the evaluator needs no engine, only a table of the class, which it fills by asking the pattern.
-"""
-
+import ast
 import re
+from collections.abc import Sequence
+from typing import Any
 
-# An escape for a class, or a set in brackets. A bracket inside a set has to be escaped here.
-_CLASS = r"(?:\\[dDsSwW]|\[\^?+(?:\\.|[^\\\[\]])+\])"
-_RUN = re.compile(rf"{_CLASS}\+|\\b\\w\+\\b", re.DOTALL)  # A run of \w begins and ends at a \b anyway.
-_ONE = re.compile(_CLASS, re.DOTALL)
-_HARMLESS_FLAGS = re.ASCII | re.UNICODE | re.IGNORECASE | re.MULTILINE | re.DOTALL
+from mapreduce.compiler import library
+from mapreduce.compiler.expressions import Body, has_star
+from mapreduce.compiler.names import Held, Operand
+from mapreduce.compiler.program import Register
+from mapreduce.compiler.texts import Texts, is_debugging
+
+# The functions that are also a pattern's methods. Each has its number of arguments after the pattern, and the
+# name of the argument that limits its matches.
+_METHODS: dict[object, tuple[int, str | None]] = {
+    **dict.fromkeys([re.findall, re.finditer, re.fullmatch, re.match, re.search], (1, None)),
+    re.split: (1, "maxsplit"),
+    re.sub: (2, "count"),
+    re.subn: (2, "count"),
+}
 
 
-def matches_runs(pattern: re.Pattern[str]) -> bool:
-    """Return whether each match of a pattern is a longest run of the characters that it matches alone."""
-    return _is_plain(pattern) and bool(_RUN.fullmatch(pattern.pattern))
+class Patterns(Texts):
+    """The part of the translator that knows regular expressions."""
+
+    def each(self, node: ast.expr, body: Body) -> None:
+        if isinstance(node, ast.Call) and self.iterator_maker(node) is re.finditer:
+            node = self.as_method_of_pattern(re.finditer, node) or node
+        match node:
+            case ast.Call(
+                func=ast.Attribute(value=pattern, attr="finditer") as method, args=[text], keywords=[]
+            ):
+                if not self.known(method):
+                    node = Held(self.operate(matches, self.value(pattern), self.value(text)))
+        super().each(node, body)
+
+    def as_method_of_pattern(self, function: Any, node: ast.Call) -> ast.Call | None:
+        """Translate the pattern in a call such as `re.sub(...)`, and return the call of its method.
+
+        Return None, having translated nothing, for any other function or any unusual arguments.
+        """
+        if function not in _METHODS or has_star(node.args):
+            return None
+        count, limit = _METHODS[function]
+        positional, keywords = list(node.args), {keyword.arg: keyword.value for keyword in node.keywords}
+        if not limit and len(positional) == count + 2 and not keywords:
+            keywords["flags"] = positional.pop()
+        if len(positional) != count + 1 or None in keywords or not keywords.keys() <= {"flags", limit}:
+            return None
+        flags = self.fixed_value(keywords.pop("flags", ast.Constant(0)))
+        if not isinstance(flags, int) or is_debugging(flags):
+            return None
+        pattern = self.made_once(
+            re.compile, ast.Call(node.func, [positional[0], ast.Constant(int(flags))], [])
+        )
+        if pattern is None:
+            pattern = self.operate(re.compile, self.value(positional[0]), self.builder.literal(int(flags)))
+        method = ast.Attribute(Held(pattern), function.__name__)
+        return ast.Call(method, [*positional[1:], *keywords.values()], [])
+
+    def substitute_results(self, pattern: ast.expr, function: ast.expr, text: ast.expr) -> Register:
+        """Translate a call of `sub` that is given a function."""
+        compiled, replacement_of = self.value(pattern), self.function_of_one(function)
+        whole = self.builder.copy(self.value(text))
+        found, replacements = self.operate(matches, compiled, whole), self.native("list_of")
+
+        def append(match: Operand) -> None:
+            self.native(".append", replacements, replacement_of(match))
+
+        self.each(Held(found), append)
+        return self.operate(replace_matches, whole, found, replacements)
 
 
-def matches_one(pattern: re.Pattern[str]) -> bool:
-    """Return whether each match of a pattern is one character of a class."""
-    return _is_plain(pattern) and bool(_ONE.fullmatch(pattern.pattern))
+def matches(pattern: re.Pattern[str], text: str) -> list[object]:
+    return library.listed(pattern.finditer(text))
 
 
-def _is_plain(pattern: re.Pattern[str]) -> bool:
-    return isinstance(pattern.pattern, str) and not pattern.flags & ~_HARMLESS_FLAGS
+def replace_matches(text: str, found: Sequence[re.Match[str]], replacements: Sequence[str]) -> str:
+    """Return a text in which each match has been replaced."""
+    pieces: list[str] = []
+    start = 0
+    for match, replacement in zip(found, replacements, strict=True):
+        pieces += text[start : match.start()], replacement
+        start = match.end()
+    return "".join([*pieces, text[start:]])

@@ -7,7 +7,7 @@ from mapreduce.core.inline.python cimport lowest_bit
 from mapreduce.core.leaves.evaluator cimport INT, LIST, NONE, Box, Value
 from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
-    after_character, find_last_part, find_part, is_space_at, part_of,
+    Py_UNICODE_ISLINEBREAK, after_character, character_at, find_last_part, find_part, is_space_at, part_of,
 )
 from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport are_texts  # in strings.pxi
@@ -93,6 +93,37 @@ cdef int op_rsplit(Arena arena, Value** args, Value* out) except -1:
     return set_value(out, parts)
 
 
+cdef inline size_t next_line_break(Span text, size_t at) noexcept:
+    """Return the first byte from `at` on at which a line break begins, or the text's size."""
+    cdef uint64_t word, marks
+    while at < text.size:
+        word = word_at(text, at)
+        marks = bytes_below(word, 0x20) | word & 0x8080808080808080ULL  # Only these can begin a break.
+        if not marks:
+            at += 8
+            continue
+        at += lowest_bit(marks) >> 3
+        if at >= text.size or Py_UNICODE_ISLINEBREAK(character_at(text, at)):
+            break
+        at = after_character(text, at)
+    return min(at, text.size)
+
+
+cdef int op_splitlines(Arena arena, Value** args, Value* out) except -1:
+    if not is_text(args[0]):
+        return 0
+    cdef Span text = span_in(args[0])
+    cdef Value lines
+    cdef Box* box = arena.new_box(LIST, 8, &lines)
+    cdef size_t stop, start = 0
+    while start < text.size:
+        stop = next_line_break(text, start)
+        arena.append(box, part_of(args[0], start, stop))
+        start = after_character(text, stop)
+        start += start < text.size and text.data[stop] == c"\r" and text.data[start] == c"\n"
+    return set_value(out, lines)
+
+
 cdef inline int cut_in_three(Arena arena, Value* text, size_t start, size_t stop, Value* out) except -1:
     cdef Value* parts = arena.new_items(3)
     parts[0] = part_of(text, 0, start)
@@ -121,5 +152,6 @@ cdef int op_rpartition(Arena arena, Value** args, Value* out) except -1:
 
 define(".split", op_split, 1, 3)
 define(".rsplit", op_rsplit, 3, 3)
+define(".splitlines", op_splitlines, 1, 1)
 define(".partition", op_partition, 2, 2)
 define(".rpartition", op_rpartition, 2, 2)

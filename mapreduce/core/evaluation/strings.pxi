@@ -1,16 +1,14 @@
-# The operations on strings. Case and the kinds of letters are known only for ASCII, and are left to CPython
-# for other text.
+# The operations that join, strip, search and replace strings.
 #
 # The tags are in such an order that the larger of two is that of the texts joined.
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint32_t, uint8_t
 
-from mapreduce.core.inline.buffers cimport equal, filled, find_byte, put, word_at
+from mapreduce.core.inline.buffers cimport equal, filled, find_byte, put
 from mapreduce.core.leaves.evaluator cimport ASCII, INT, TUPLE, Value
 from mapreduce.core.native cimport Buffer, Span
 from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
-    after_character, before_character, find_part, is_ascii, is_space_at, part_of,
+    after_character, before_character, find_last_part, find_part, is_ascii, is_space_at, length_of, part_of,
 )
 from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport count_of  # in tables.pxi
@@ -59,80 +57,6 @@ cdef int op_join(Arena arena, Value** args, Value* out) except -1:
             put(&joined, span_in(args[0]))
         put(&joined, span_in(&items[index]))
     return set_value(out, text_value(filled(&joined), tag))
-
-
-cdef int op_str(Arena arena, Value** args, Value* out) except -1:
-    if is_text(args[0]):
-        return set_value(out, args[0][0])
-    if args[0].tag != INT:
-        return 0
-    cdef uint8_t[20] digits
-    cdef int64_t number = args[0].to.integer
-    cdef uint64_t rest = 0 - <uint64_t>number if number < 0 else number
-    cdef size_t start = 20
-    while rest or start == 20:
-        start -= 1
-        digits[start], rest = c"0" + rest % 10, rest // 10
-    if number < 0:
-        start -= 1
-        digits[start] = c"-"
-    return arena.copy_text(Span(&digits[start], 20 - start), ASCII, out)
-
-
-cdef inline int change_case(Arena arena, Value* text, uint8_t first, Value* out) except -1:
-    """Change the case of the 26 letters from `first` on."""
-    if not (is_text(text) and is_ascii(text)):
-        return 0
-    cdef Span source = span_in(text)
-    cdef uint8_t* changed = <uint8_t*>arena.allocate(source.size)  # It is rounded up to whole words.
-    cdef uint64_t word, letters
-    cdef size_t at = 0
-    while at < source.size:
-        word = word_at(source, at)
-        # Each sum has a byte's top bit set if the byte has reached a bound.
-        letters = word + 0x0101010101010101ULL * (0x80 - first)
-        letters ^= word + 0x0101010101010101ULL * (0x80 - first - 26)
-        word ^= (letters & 0x8080808080808080ULL) >> 2
-        memcpy(changed + at, &word, 8)
-        at += 8
-    return set_value(out, text_value(Span(changed, source.size), ASCII))
-
-
-cdef int op_lower(Arena arena, Value** args, Value* out) except -1:
-    return change_case(arena, args[0], c"A", out)
-
-
-cdef int op_upper(Arena arena, Value** args, Value* out) except -1:
-    return change_case(arena, args[0], c"a", out)
-
-
-cdef inline int set_if_all(Value* text, bint letters, bint digits, Value* out) noexcept:
-    """Set whether a text has characters, and all are of the kinds that are asked for."""
-    cdef size_t at
-    cdef uint8_t byte
-    if not (is_text(text) and is_ascii(text)):
-        return 0
-    for at in range(text.size):
-        byte = text.to.text[at]
-        if not ((letters and c"a" <= byte | 0x20 <= c"z") or (digits and c"0" <= byte <= c"9")):
-            return set_bool(out, False)
-    return set_bool(out, text.size)
-
-
-cdef int op_isalpha(Arena arena, Value** args, Value* out) except -1:
-    return set_if_all(args[0], True, False, out)
-
-
-cdef int op_isdigit(Arena arena, Value** args, Value* out) except -1:
-    return set_if_all(args[0], False, True, out)
-
-
-cdef int op_isalnum(Arena arena, Value** args, Value* out) except -1:
-    return set_if_all(args[0], True, True, out)
-
-
-cdef int op_isascii(Arena arena, Value** args, Value* out) except -1:
-    return is_text(args[0]) and set_bool(out, is_ascii(args[0]))
 
 
 cdef inline bint is_stripped(Span text, size_t at, Value* characters) noexcept:
@@ -211,18 +135,36 @@ cdef int op_removesuffix(Arena arena, Value** args, Value* out) except -1:
     return set_value(out, part_of(args[0], 0, args[0].size - removed))
 
 
+cdef inline int set_position(Value* text, Py_ssize_t at, Value* out) noexcept:
+    """Set the number of the character that begins at a byte, or -1 for -1."""
+    cdef Value before = part_of(text, 0, max(at, 0))
+    return set_int(out, length_of(&before) if at >= 0 else -1)
+
+
 cdef int op_find(Arena arena, Value** args, Value* out) except -1:
-    if not (are_texts(args) and args[1].size and is_ascii(args[0])):
+    if not (are_texts(args) and args[1].size):
         return 0
     cdef Value* start = args[2]
-    if start and not (start.tag == INT and 0 <= start.to.integer <= args[0].size):
+    if start and not (start.tag == INT and 0 <= start.to.integer <= args[0].size and is_ascii(args[0])):
         return 0
-    return set_int(out, find_part(span_in(args[0]), span_in(args[1]), start.to.integer if start else 0))
+    cdef Py_ssize_t at = find_part(span_in(args[0]), span_in(args[1]), start.to.integer if start else 0)
+    return set_position(args[0], at, out)
+
+
+cdef int op_rfind(Arena arena, Value** args, Value* out) except -1:
+    if not (are_texts(args) and args[1].size):
+        return 0
+    return set_position(args[0], find_last_part(span_in(args[0]), span_in(args[1])), out)
 
 
 cdef int op_index(Arena arena, Value** args, Value* out) except -1:
     cdef Value found
     return op_find(arena, args, &found) and found.to.integer >= 0 and set_value(out, found)
+
+
+cdef int op_rindex(Arena arena, Value** args, Value* out) except -1:
+    cdef Value found
+    return op_rfind(arena, args, &found) and found.to.integer >= 0 and set_value(out, found)
 
 
 cdef int count_parts(Value** args, Value* out) noexcept:
@@ -254,15 +196,8 @@ cdef int op_replace(Arena arena, Value** args, Value* out) except -1:
     return arena.copy_text(filled(&arena.scratch), max(args[0].tag, args[2].tag), out)
 
 
-define("str", op_str, 1, 1)
 define("concat", op_concat, 0, ANY)
 define(".join", op_join, 2, 2)
-define(".lower", op_lower, 1, 1)
-define(".upper", op_upper, 1, 1)
-define(".isalpha", op_isalpha, 1, 1)
-define(".isdigit", op_isdigit, 1, 1)
-define(".isalnum", op_isalnum, 1, 1)
-define(".isascii", op_isascii, 1, 1)
 define(".strip", op_strip, 1, 2)
 define(".lstrip", op_lstrip, 1, 2)
 define(".rstrip", op_rstrip, 1, 2)
@@ -272,4 +207,6 @@ define(".removeprefix", op_removeprefix, 2, 2)
 define(".removesuffix", op_removesuffix, 2, 2)
 define(".find", op_find, 2, 3)
 define(".index", op_index, 2, 3)
+define(".rfind", op_rfind, 2, 2)
+define(".rindex", op_rindex, 2, 2)
 define(".replace", op_replace, 3, 3)

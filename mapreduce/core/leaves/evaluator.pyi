@@ -4,10 +4,6 @@ from typing import Any, Self, final
 from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.core.native import Loop, Peekable
 
-@final
-class CharacterClass:
-    def __init__(self, matches: Callable[[str], object]) -> None: ...
-
 class Records(Peekable):
     def __iter__(self) -> Self: ...
     def __next__(self) -> tuple[Any, Any]: ...
