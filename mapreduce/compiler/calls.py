@@ -17,6 +17,8 @@ from mapreduce.context import Context
 
 # For some methods: the keyword that limits their work, and how many arguments come before it.
 _LIMITS = {"split": ("maxsplit", 1), "rsplit": ("maxsplit", 1), "sub": ("count", 2), "subn": ("count", 2)}
+# The functions of texts for which the evaluator has an operation of the same name, with their modules.
+_OF_TEXTS = (("builtins", "format"), ("html", "unescape"))
 
 KeyFunction = Callable[[Operand], Register]  # translates a call of what is given as `key=`
 
@@ -112,8 +114,8 @@ class Calls(Patterns):
             return self.call(of_pattern)
         if (made := self.made_once(function, node)) is not None:
             return made
-        if function is format and is_plain:
-            return self.operate(format, *self.arguments(node)[0])
+        if is_plain and (getattr(function, "__module__", None), function.__name__) in _OF_TEXTS:
+            return self.operate(function, *self.arguments(node)[0])
         if function is dict and is_plain and len(node.args) == 1:
             node = ast.Call(node.func, [self._taken_one_by_one(node.args[0])], [])
         operands, keywords = self.arguments(node, library.consumed_position(function))

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from mapreduce.compiler import library
@@ -19,6 +20,7 @@ _METHODS: dict[object, tuple[int, str | None]] = {
     re.sub: (2, "count"),
     re.subn: (2, "count"),
 }
+_REMEMBERED_PATTERNS = 512  # `re` remembers as many, but takes far longer to look one up.
 
 
 class Patterns(Texts):
@@ -55,7 +57,9 @@ class Patterns(Texts):
             re.compile, ast.Call(node.func, [positional[0], ast.Constant(int(flags))], [])
         )
         if pattern is None:
-            pattern = self.operate(re.compile, self.value(positional[0]), self.builder.literal(int(flags)))
+            remembering = lru_cache(_REMEMBERED_PATTERNS, typed=True)(re.compile)
+            operands = [self.value(positional[0]), self.builder.literal(int(flags))]
+            pattern = self.builder.operate("", remembering, operands)
         method = ast.Attribute(Held(pattern), function.__name__)
         return ast.Call(method, [*positional[1:], *keywords.values()], [])
 

@@ -17,6 +17,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
 from mapreduce.core.leaves.evaluator cimport CharacterClass  # in classes.pxi
 from mapreduce.core.leaves.evaluator cimport span_in  # in values.pxi
 
+from time import thread_time
 from weakref import ref
 
 from mapreduce.core import patterns
@@ -39,6 +40,7 @@ cdef enum:
     MAX_CHOICES = 1024
     MAX_GROUPS = 100
     MAX_WORK = 1 << 28  # It takes about a second.
+    RECENT_SLOTS = 61
     END_OF_TEXT = 256  # in a table of bytes
     NOWHERE = 0x7FFFFFFF  # as a position
     NO_MATCH = -2  # as the end of a match
@@ -185,19 +187,30 @@ cdef class Matcher:
 
 
 cdef dict MATCHERS = {}  # by the identity of their patterns, for as long as those last
-cdef list RECENT_MATCHERS = [None] * 61  # by the remainders of their patterns' addresses, which is quicker
+cdef list RECENT_MATCHERS = [None] * RECENT_SLOTS  # by their patterns' addresses, which is quicker
+cdef double seconds_translating = 0
 
 
 cdef inline PyObject* matcher_of(pattern) except NULL:
     """Return a pattern's matcher, which lasts as long as the pattern."""
-    cdef size_t slot = <size_t><PyObject*>pattern % 61
+    cdef size_t slot = <size_t><PyObject*>pattern % RECENT_SLOTS
     cdef Matcher matcher = <Matcher>RECENT_MATCHERS[slot]
     if matcher is None or matcher.pattern != <PyObject*>pattern:
-        matcher = MATCHERS.get(id(pattern))
-        if matcher is None:  # Another thread may be making one too, and may be the first to use it.
-            matcher = MATCHERS.setdefault(id(pattern), Matcher(pattern))
-        RECENT_MATCHERS[slot] = matcher
+        matcher = RECENT_MATCHERS[slot] = MATCHERS.get(id(pattern)) or new_matcher(pattern)
     return <PyObject*>matcher
+
+
+cdef Matcher new_matcher(pattern):
+    global seconds_translating
+    began = thread_time()
+    matcher = Matcher(pattern)
+    seconds_translating += thread_time() - began
+    return MATCHERS.setdefault(id(pattern), matcher)  # Another thread may have made one, and be using it.
+
+
+def translating_s():
+    """Return the processor time that has gone into translating patterns."""
+    return seconds_translating
 
 
 cdef inline bint can_start(Step* step, Span text, size_t at) noexcept:

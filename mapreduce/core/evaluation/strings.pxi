@@ -196,6 +196,12 @@ cdef int op_replace(Arena arena, Value** args, Value* out) except -1:
     return arena.copy_text(filled(&arena.scratch), max(args[0].tag, args[2].tag), out)
 
 
+cdef int op_unescape(Arena arena, Value** args, Value* out) except -1:
+    """Do `html.unescape` on a text that has no reference."""
+    return is_text(args[0]) and find_byte(span_in(args[0]), c"&") < 0 and set_value(out, args[0][0])
+
+
+define("unescape", op_unescape, 1, 1)
 define("concat", op_concat, 0, ANY)
 define(".join", op_join, 2, 2)
 define(".strip", op_strip, 1, 2)

@@ -96,6 +96,13 @@ def test_every_special_character_is_exact_and_stays_compiled(operation):
     assert finished(operation, texts) == 1
 
 
+def test_unescaping_is_exact():
+    records = [(0, (text, None, None)) for text in ("", "é<", "&lt;", "a&", None)]
+    assert (
+        compare("import html\n" + mapper_of("html.unescape(a)"), records, collectors=["pairs"]).compiled == 4
+    )
+
+
 def test_any_table_translates_exactly():
     replacements = [None, "", "x", "\0", "é", "xy", 0, 65, 233, -1, True, 1.0]
     tables = [{key: each} for key in (97, 233, -1, "a", True) for each in replacements]
