@@ -49,11 +49,11 @@ class Races:
         self._compiled_s = self._python_s = self._spent_s = 0.0
 
     def begin_record(self) -> None:
-        self._record_began = time.thread_time()
+        self._record_began = _evaluator_time_s()
 
     def end_record(self) -> None:
         """Note that the evaluator has finished a record, or given up on it."""
-        seconds = time.thread_time() - self._record_began
+        seconds = _evaluator_time_s() - self._record_began
         self._compiled_s += seconds
         self._spent_s += seconds
 
@@ -85,6 +85,13 @@ class Races:
         if self._is_reducer and not isinstance(result, GeneratorType):
             return [(key, result)]
         return list(map(tuple, result))
+
+
+def _evaluator_time_s() -> float:
+    """Return the thread's time, less what the first use of each pattern has cost, which does not recur."""
+    from mapreduce.core.leaves.evaluator import translating_s
+
+    return time.thread_time() - translating_s()
 
 
 def _are_the_same(one: Any, other: Any) -> bool:

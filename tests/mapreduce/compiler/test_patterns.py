@@ -7,12 +7,14 @@ import gc
 import os
 import re
 import weakref
+from collections import Counter
 from random import Random
 
 import pytest
 
 from mapreduce.core import patterns
-from tests.support.evaluator import compare
+from mapreduce.tasks.calling import races
+from tests.support.evaluator import COLLECTORS, Runner, compare
 from tests.support.operations import mapper_of
 from tests.support.patterns import USES, compare_with_re, records_from
 
@@ -102,6 +104,17 @@ def test_each_way_to_call_re_stays_compiled(operation):
 )
 def test_an_odd_use_does_what_it_does_in_python(operation):
     finished(operation, "a", "b")
+
+
+def test_translating_many_patterns_does_not_lose_the_race_against_python():
+    rules = [re.compile("|".join(f"{rule}-{word}x" for word in range(50))) for rule in range(20)]
+    race = races.Races(None, None, Counter(), is_reducer=False)
+    runner = Runner(lambda _, line: [(line, 1) for rule in rules if rule.match(line)], is_compiled=True)
+    loop = runner.loop([(0, "3-7x")], COLLECTORS["pairs"]())
+    race.begin_record()
+    loop.run()
+    race.end_record()
+    assert runner.share.compiled == 1 and not race.is_lost()
 
 
 def test_a_tree_that_is_not_recognised_is_left_to_re(monkeypatch):
