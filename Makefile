@@ -84,7 +84,7 @@ fuzz:
 	@$(MAKE) --no-print-directory venv-fuzz
 	CC=clang CXX=clang++ MAPREDUCE_SANITIZE=address,undefined,fuzzer-no-link $(INSTRUMENT)
 	runtime="$$($(VENV) -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so"; \
-	for target in $(or $(TARGET),decoders csv evaluator frames folds json arrow); do \
+	for target in $(or $(TARGET),decoders csv evaluator patterns frames folds json arrow); do \
 		$(INSTRUMENTED) LD_PRELOAD="$$runtime" $(VENV) -P -m tests.fuzz $$target build/fuzz/$$target \
 			-max_total_time=$(FUZZ_SECONDS) -timeout=30 -artifact_prefix=build/fuzz/ $(ARGS) || exit; \
 	done

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import re
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice, product
@@ -27,6 +28,7 @@ from tests.support.evaluator import (
     shown,
 )
 from tests.support.operations import OPERATIONS, mapper_of
+from tests.support.patterns import USES, compare_with_re
 
 UNREADABLE = (DamagedFrame, UnicodeDecodeError, TypeError)  # A damaged dict may have a list for a key.
 _GROWS_WITH_AN_OPERAND = re.compile(r"\*|<<|round\(a, b|list\(range")
@@ -74,6 +76,19 @@ def _would_be_huge(operation: str, operands: tuple[Any, ...]) -> bool:
         return False
     sizes = operands if operation in ("a * b", "list(range(a, b, c))") else operands[1:]
     return any(type(each) is int and abs(each) > 300 for each in sizes)
+
+
+def patterns(data: bytes) -> None:
+    """The bytes are a pattern, a template and a text, with zeros between. Both ways must agree."""
+    try:
+        source, template, text = data.decode(errors="surrogatepass").split("\0")
+        with warnings.catch_warnings(action="error"):
+            pattern = re.compile(source[:40])
+            pattern.sub(template[:20], "")
+    except (ValueError, IndexError, OverflowError, re.error, Warning):
+        return
+    if not re.search(r"\d\d", source):  # Large counts and long texts can take `re` too long.
+        compare_with_re([(use, (pattern, text[:6], template[:20], 0)) for use in range(USES)])
 
 
 def frames(data: bytes) -> None:
@@ -181,6 +196,7 @@ def arrow(data: bytes) -> None:
 
 TARGETS: dict[str, Callable[[bytes], None]] = {
     "evaluator": operations,
+    "patterns": patterns,
     "frames": frames,
     "folds": folds,
     "json": json_lines,
@@ -196,6 +212,9 @@ def samples(target: str) -> list[bytes]:
             for number, (_, pools) in enumerate(OPERATIONS)
             for operands in product(*(pool[len(pool) // 3 :: len(pool) // 2 + 1] for pool in pools))
         ]
+    if target == "patterns":
+        sources = [r"(\w+) (?P<x>[^a]*?)$", r"(?i)\b(?:a|é.){1,2}(b)?", r"(?<!a)(\s*)(?=b|\Z)"]
+        return [f"{source}\0\\1-\0aé b\nb".encode() for source in sources]
     if target == "json":
         rows = [
             '{"a":1,"b":-0.5e1,"z":"é\\n\\ud83d\\ude00"}\n{"a":2,"b":1.0,"z":""}',
