@@ -14,6 +14,7 @@ from tests.support.evaluator import compare
 from tests.support.operations import mapper_of
 
 CASES = int(os.environ.get("FORMAT_CASES", "4000"))
+BATCH = 20_000  # The pairs of many more would fill the collector.
 FORMAT_PARTS = [
     ["", "", "", "", "<", ">", "^", "=", "*<", "0>", "0=", "é^", "<<", "\0>"],
     ["", "", "", "", "", "+", "+", "-", " ", "z", "#"],
@@ -29,7 +30,9 @@ PERCENT_PARTS = [["%", "é%", "%%%"], ["", "", "", "-", "+", "0", "-0", "0+", "(
 def finished(operation, operands):
     """Compare an operation both ways, and return the share of its records that the evaluator has finished."""
     records = [(0, (*each, None, None)[:3]) for each in operands]
-    return compare(mapper_of(operation), records, collectors=["pairs"]).compiled / len(records)
+    batches = (records[start : start + BATCH] for start in range(0, len(records), BATCH))
+    shares = [compare(mapper_of(operation), batch, collectors=["pairs"]) for batch in batches]
+    return sum(share.compiled for share in shares) / len(records)
 
 
 def value_from(random):
