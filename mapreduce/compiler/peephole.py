@@ -10,20 +10,28 @@ _JUMPS = ("jump", "jump_if", "jump_unless", "next", "step")
 
 def simplified(code: list[Instruction]) -> list[Instruction]:
     """Return a program that does the same with fewer instructions."""
-    return _without_idle_jumps(_without_needless_moves(_without_needless_checks(code)))
+    return _without_idle_jumps(_merged(_without_needless_checks(code)))
 
 
-def _without_needless_moves(code: list[Instruction]) -> list[Instruction]:
-    """Have an instruction set a variable itself, where its result is only moved there."""
+def _merged(code: list[Instruction]) -> list[Instruction]:
+    """Make one instruction of two, where only the second uses the result of the first."""
     mentions = Counter(register for each in code for register in (each.target, *each.operands))
     kept: list[Instruction] = []
     for instruction in code:
-        is_only_use = instruction.name == "move" and mentions[instruction.operands[0]] == 2
-        if is_only_use and kept and kept[-1].target == instruction.operands[0] and kept[-1].name != "clear":
-            kept[-1] = kept[-1]._replace(target=instruction.target)
+        is_only_use = kept and instruction.operands == (kept[-1].target,) and mentions[kept[-1].target] == 2
+        if is_only_use and (both := _as_one(kept[-1], instruction)):
+            kept[-1] = both
         else:
             kept.append(instruction)
     return kept
+
+
+def _as_one(first: Instruction, second: Instruction) -> Instruction | None:
+    if second.name == "move" and first.name != "clear":
+        return first._replace(target=second.target)
+    if (first.name, len(first.operands), second.name) == (".split", 1, "len") and not second.keywords:
+        return first._replace(name="count_words", target=second.target, definition=None)
+    return None
 
 
 def _without_idle_jumps(code: list[Instruction]) -> list[Instruction]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise, repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mapreduce.errors import facts_of, located
 from mapreduce.formats.base.reader import Batch, LineReader, placed
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from mapreduce.core.leaves.evaluator import LineRecords
 
 _Records = list[tuple[int, str]]  # each with the number of its first line
+_Lines: TypeAlias = "list[str] | LineRecords"
+_Runs: TypeAlias = "Iterable[tuple[int, LineRecords | str]]"
 
 
 class Lines(LineReader):
@@ -36,9 +38,9 @@ class Lines(LineReader):
 
     def batches(self, source: Source) -> Iterator[Batch]:
         source.numbered = self.numbers
-        if self.record_start:
-            return (self._joined(source, records) for records in _records(source, self.record_start))
         runs = source.viewed_runs() if source.wants.is_compiled else source.numbered_runs()
+        if self.record_start:
+            return self._of_several_lines(source, self.record_start, runs)
         return (batch for first, run in runs for batch in self._run(source, first, run))
 
     def _run(self, source: Source, first: int, run: "LineRecords | str") -> Iterable[Batch]:
@@ -58,6 +60,43 @@ class Lines(LineReader):
         """Return a line's place, with its key. In an uncounted split, only the place has its number."""
         place = source.quote(number, line)
         return located(place, place, key=facts_of(place)["line"]) if source.is_uncounted else place
+
+    def _of_several_lines(self, source: Source, start: re.Pattern[str], runs: _Runs) -> Iterator[Batch]:
+        """Yield the records that begin in the split, each at a line that `start` matches.
+
+        The lines before the file's first match are a record too. Those before a later split's first match
+        belong to a record of an earlier split.
+        """
+        last: _OpenRecord | None = None
+        at_top = source.split.start == 0
+        for first, run in runs:
+            lines = run.split("\n")[:-1] if isinstance(run, str) else run
+            starts = _matching(lines, start)
+            if at_top and starts[:1] != [0]:
+                starts.insert(0, 0)
+            at_top = False
+            if last:
+                last.extend(_texts(lines, 0, starts[0] if starts else len(lines)))
+            if starts:
+                if last:
+                    yield self._joined(source, [last.finished()])
+                yield self._between(source, first, lines, starts)
+                last = _OpenRecord(source, start, first + starts[-1], _texts(lines, starts[-1], len(lines)))
+        if last:
+            # The split's last record may go on past the split's end.
+            for beyond in _lines_beyond(source, start):
+                last.extend(beyond)
+            yield self._joined(source, [last.finished()])
+
+    def _between(self, source: Source, first: int, lines: _Lines, starts: list[int]) -> Batch:
+        """Return a batch of the records from each of these indices to the next."""
+        if isinstance(lines, list):
+            records = [(first + begin, "\n".join(lines[begin:end])) for begin, end in pairwise(starts)]
+            return self._joined(source, records)
+        joined = lines.joined(starts)
+        return Batch(
+            joined, lambda index: source.quote(first + starts[index], joined.line(index)), len(joined)
+        )
 
     def _joined(self, source: Source, records: _Records) -> Batch:
         """Return a batch of records of several lines, less those that cannot be decoded and are rejected."""
@@ -97,32 +136,15 @@ class _OpenRecord:
         return self._number, "\n".join(self._lines)
 
 
-def _records(source: Source, start: re.Pattern[str]) -> Iterator[_Records]:
-    """Yield the records that begin in the split, each at a line that `start` matches.
+def _matching(lines: _Lines, start: re.Pattern[str]) -> list[int]:
+    """Return the index of each line that begins a record."""
+    if isinstance(lines, list):
+        return [index for index, match in enumerate(map(start.match, lines)) if match]
+    return lines.matching(start)
 
-    The lines before the file's first match are a record too. Those before a later split's first match belong
-    to a record of an earlier split.
-    """
-    last: _OpenRecord | None = None
-    at_top = source.split.start == 0
-    for first, lines in source.lines(checked=False):
-        matches = enumerate(map(start.match, lines))
-        starts = [index for index, match in matches if match or (at_top and index == 0)]
-        at_top = False
-        records: _Records = []
-        if last:
-            last.extend(lines[: starts[0]] if starts else lines)
-        if starts:
-            if last:
-                records.append(last.finished())
-            records += [(first + begin, "\n".join(lines[begin:end])) for begin, end in pairwise(starts)]
-            last = _OpenRecord(source, start, first + starts[-1], lines[starts[-1] :])
-        yield records
-    if last:
-        # The split's last record may go on past the split's end.
-        for lines in _lines_beyond(source, start):
-            last.extend(lines)
-        yield [last.finished()]
+
+def _texts(lines: _Lines, begin: int, end: int) -> list[str]:
+    return lines[begin:end] if isinstance(lines, list) else list(map(lines.line, range(begin, end)))
 
 
 def _lines_beyond(source: Source, start: re.Pattern[str]) -> Iterator[list[str]]:

@@ -7,17 +7,22 @@ from libc.stdint cimport SIZE_MAX
 from libc.string cimport memcmp
 from libcpp.vector cimport vector
 
-from mapreduce.core.inline.buffers cimport span_of
+from mapreduce.core.inline.buffers cimport filled, put, put_byte, span_of
 from mapreduce.core.inline.records cimport take_record
 from mapreduce.core.inline.values cimport VALUE_FLOAT, is_atom
-from mapreduce.core.leaves.evaluator cimport FLOAT, INT, LIST, NONE, OBJECT, TEXT, TUPLE, UNSET, Box, Value
-from mapreduce.core.native cimport DamagedFrame, Decoder, Gatherer, Groups, Peekable, Record, Span
+from mapreduce.core.leaves.evaluator cimport (
+    ASCII, FLOAT, INT, LIST, NONE, OBJECT, TEXT, TUPLE, UNSET, Box, Value,
+)
+from mapreduce.core.native cimport Buffer, DamagedFrame, Decoder, Gatherer, Groups, Peekable, Record, Span
 from mapreduce.core.leaves.evaluator cimport take_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport LineParser  # in json.pxi
 from mapreduce.core.leaves.evaluator cimport cut_lines  # in lines.pxi
-from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, borrow, object_of, text_object  # in objects.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in objects.pxi
+    FOR_OUTPUT, borrow, leave_as_object, object_of, text_object,
+)
+from mapreduce.core.leaves.evaluator cimport op_match  # in patterns.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    MAX_ARENA_BYTES, Arena, GiveUp, freeze, give_up, int_value, span_in,
+    MAX_ARENA_BYTES, Arena, GiveUp, freeze, give_up, int_value, is_true, span_in,
 )
 
 
@@ -87,12 +92,13 @@ cdef class LineRecords(ListedRecords):
     """Some lines. A key is the line's number, or else None. `line_records` makes it."""
 
     cdef vector[Value] lines
+    cdef vector[size_t] starts  # for `joined` records, the index of each one's first line
     cdef Value first_key
 
     cdef int view(self, Arena arena, Value* key, Value* value) except -1:
         key[0], value[0] = self.first_key, self.lines[self.taken - 1]
         if key.tag == INT:
-            key.to.integer += self.taken - 1
+            key.to.integer += self.starts[self.taken - 1] if self.starts.size() else self.taken - 1
         return 0
 
     cdef tuple objects(self):
@@ -102,6 +108,42 @@ cdef class LineRecords(ListedRecords):
 
     def line(self, size_t index):
         return text_object(&self.lines.at(index))
+
+    def matching(self, pattern):
+        """Return the index of each line at whose start a pattern matches."""
+        cdef Value given, match
+        cdef Value* operands[2]
+        cdef size_t index
+        cdef Arena arena = Arena(MAX_ARENA_BYTES)
+        cdef list found = []
+        leave_as_object(pattern, &given)
+        for index in range(self.lines.size()):
+            arena.clear()
+            operands[0], operands[1] = &given, &self.lines[index]
+            if is_true(&match) if op_match(arena, operands, &match) else pattern.match(self.line(index)):
+                found.append(index)
+        return found
+
+    def joined(self, list starts not None):
+        """Return the records that have the lines from each of these indices to the next, with LFs between."""
+        cdef LineRecords records = LineRecords()
+        cdef size_t number, start, index
+        cdef Buffer* text = &records.arena.scratch
+        cdef Value record
+        cdef int tag
+        records.first_key = self.first_key
+        for number in range(1, len(starts)):
+            start, text.size, tag = starts[number - 1], 0, ASCII
+            for index in range(start, <size_t>starts[number]):
+                if index > start:
+                    put_byte(text, c"\n")
+                put(text, span_in(&self.lines.at(index)))
+                tag = max(tag, <int>self.lines[index].tag)
+            records.arena.copy_text(filled(text), tag, &record)
+            records.lines.push_back(record)
+            records.starts.push_back(start)
+        records.count = records.lines.size()
+        return records
 
 
 def line_records(bytes data not None, first):

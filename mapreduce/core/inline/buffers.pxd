@@ -200,6 +200,12 @@ cdef inline uint64_t bytes_below(uint64_t word, uint64_t limit) noexcept:
     return (word - 0x0101010101010101ULL * limit) & ~word & 0x8080808080808080ULL
 
 
+cdef inline uint64_t bytes_equal(uint64_t word, uint8_t byte) noexcept:
+    """Return a word that has the top bit of each of these eight bytes that is `byte`, and no other bit."""
+    cdef uint64_t differing = word ^ 0x0101010101010101ULL * byte, low = 0x7F7F7F7F7F7F7F7FULL
+    return ~((differing & low) + low | differing | low)
+
+
 cdef inline uint64_t hash_of(Span span) noexcept:
     """Return the hash that docs/reference/encoding.md defines. Partitions depend on it."""
     return hash_words(span, span.size)

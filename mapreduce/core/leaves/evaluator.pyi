@@ -1,4 +1,5 @@
 from collections.abc import Callable, Collection, Iterable
+from re import Pattern
 from typing import Any, Self, final
 
 from mapreduce.core.leaves.csv import CsvRows
@@ -15,6 +16,8 @@ class ListedRecords(Records):
 @final
 class LineRecords(ListedRecords):
     def line(self, index: int) -> str: ...
+    def matching(self, pattern: Pattern[str]) -> list[int]: ...
+    def joined(self, starts: list[int]) -> LineRecords: ...
 
 @final
 class RowRecords(ListedRecords):

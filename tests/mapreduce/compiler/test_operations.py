@@ -1,6 +1,7 @@
 """Each operation of the evaluator gives what CPython does, for every combination of some corner values."""
 
 from itertools import product
+from random import Random
 
 import pytest
 
@@ -50,3 +51,14 @@ def test_a_pattern_keeps_its_flags(pattern, flags):
 def test_every_kind_of_key_is_written_or_refused_as_in_python():
     module = "def code(_, key):\n    yield key, 1\n    yield (key, (key, None)), 2\n"
     assert compare(module, list(enumerate([*NUMBERS, *TEXTS, *ANYTHING]))).compiled > 100
+
+
+def test_words_are_counted_and_cut_wherever_their_spaces_fall():
+    generator = Random(1)
+    texts = [
+        "".join(generator.choices("aaa!  \0\t\x1fé\xa0", [9, 9, 9, 3, 9, 9, 1, 1, 1, 1, 1], k=n % 50))
+        for n in range(1500)
+    ]
+    module = mapper_of(r"len(a.split()), a.split(' '), a.split('\0'), a.split('!')")
+    records = [(0, (text, None, None)) for text in texts]
+    assert compare(module, records, collectors=["pairs"]).compiled == len(records)

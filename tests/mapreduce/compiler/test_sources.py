@@ -8,6 +8,7 @@ import pytest
 
 from mapreduce import Items, Mapper, MapReduce, Sorted
 from mapreduce.formats import Csv, JsonLines, Lines, Parquet
+from mapreduce.tasks.feeds import files
 from tests.support import corners
 from tests.support.both_ways import both_ways
 from tests.support.evaluator import switch_checks_off
@@ -326,3 +327,17 @@ def test_pruning_leaves_each_row(reader, mapper):
     else:
         write("in", (GOOD_CSV if isinstance(reader, Csv) else GOOD_JSON).encode())
     both_ways(lambda: step("in", mapper, reader=reader))
+
+
+@every_tolerance
+@pytest.mark.parametrize("start", [r"\d+", r"(\w)\1", "é|$"], ids=["in the core", "by re", "may be empty"])
+@pytest.mark.parametrize("damage", [b"", b"\xff"], ids=["whole", "damaged"])
+def test_records_of_several_lines(work, monkeypatch, start, damage, skip_bad_records):
+    monkeypatch.setattr(files, "LARGE_CHUNK_BYTES", 300)
+    generator = Random(1)
+    starts, ends = ["11 a", "  b", "é", "", "2"], ["\n", "\n", "\r\n", "\r"]
+    text = "".join(generator.choice(starts) + generator.choice(ends) for _ in range(600)).encode()
+    (work / "log.txt").write_bytes(b"title\n" + text + damage + text)
+    options = {"reader": Lines(record_start=start), "split_size": "2kB", "skip_bad_records": skip_bad_records}
+    ran = both_ways(lambda: step("log.txt", whole, **options))
+    assert ran.ways.get("compiled", 0) > 100 or (damage and not skip_bad_records)
