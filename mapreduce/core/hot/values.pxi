@@ -24,7 +24,7 @@ from mapreduce.core.inline.values cimport (
 )
 from mapreduce.core.native cimport Buffer, DamagedFrame, Span
 
-from datetime import datetime, timezone
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from sys import modules
 
@@ -111,17 +111,15 @@ cdef class Encoder:
             if depth and Py_REFCNT(value) > 2:
                 self.may_revisit = True
             return self.put_tuple(out, value, depth)
-        elif type(value) is datetime or type(value) is Decimal:
+        elif type(value) is list:
+            return not self.is_repeated(value, depth) and self.put_list(out, value, depth)
+        elif type(value) is dict:
+            return not self.is_repeated(value, depth) and self.put_dict(out, value, depth)
+        elif type(value) is datetime or type(value) is Decimal or is_day_or_span(value):
             # These are small and cannot change, so one that comes twice is written twice.
             return self.put_object(out, value, depth)
-        elif self.is_repeated(value, depth):
-            return 0
-        elif type(value) is list:
-            return self.put_list(out, value, depth)
-        elif type(value) is dict:
-            return self.put_dict(out, value, depth)
         else:
-            return self.put_object(out, value, depth)
+            return not self.is_repeated(value, depth) and self.put_object(out, value, depth)
         return 1
 
     cdef inline int is_repeated(self, value, int depth) except -1:
@@ -175,6 +173,10 @@ cdef class Encoder:
         put_byte(out, VALUE_OBJECT)
         put_sized(out, span_of(<bytes?>recipe))
         return self.put_tuple(out, <tuple?>state, depth)
+
+
+cdef inline bint is_day_or_span(value) except -1:
+    return type(value) is date or type(value) is timedelta
 
 
 cdef int put_datetime_value(Buffer* out, moment, bytes naive_recipe) except -1:
