@@ -6,12 +6,16 @@ import functools
 import json
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
+from types import BuiltinFunctionType
 from typing import Any
 
 from mapreduce.analysis import pure
+from mapreduce.compiler import averages
 
 MOST_LISTED = 100_000  # An iterator may be endless, and Python would not hold all of it.
 REMEMBERED_RESULTS = 4096
@@ -51,7 +55,11 @@ _OPERATIONS = (
     *(abs, bool, dict, float, int, isinstance, len, list, round, set, str, sum, tuple),
     *(math.ceil, math.floor, math.isfinite, math.isnan, math.sqrt, json.loads),
     *(collections.Counter, collections.defaultdict),
+    *(date, datetime, timedelta, Decimal, divmod, format, min, max),
+    *(math.cos, math.exp, math.log, math.log2, math.log10, math.radians, math.sin),
 )
+# The same for methods of classes, whose operations have their qualified names.
+_CLASS_METHODS = (date.fromisoformat, datetime.fromisoformat, datetime.fromtimestamp, datetime.strptime)
 # The methods that change their object and that the evaluator has. It never asks CPython about one.
 MUTATORS = frozenset({"add", "append", "extend", "pop", "setdefault", "update"})
 # For each function that only goes through one argument, to its end: the position of that argument.
@@ -60,6 +68,7 @@ _CONSUMERS = {
     **dict.fromkeys(["builtins.sum", "builtins.tuple", "collections.Counter", "math.fsum", "math.prod"], 0),
     **dict.fromkeys(["statistics.fmean", "statistics.mean", "statistics.median", "statistics.mode"], 0),
     **dict.fromkeys(["statistics.pstdev", "statistics.stdev", "statistics.quantiles"], 0),
+    **dict.fromkeys(["statistics.pvariance", "statistics.variance"], 0),
     **dict.fromkeys(["heapq.nlargest", "heapq.nsmallest"], 1),
 }
 _ITERATOR_MAKERS = frozenset({"enumerate", "filter", "finditer", "iter", "map", "range", "reversed", "zip"})
@@ -69,14 +78,25 @@ _SLOW_PARSERS = frozenset({"strptime", "urlparse", "urlsplit"})
 
 def operation_for(function: object) -> str:
     """Return the name of the evaluator's operation for a library function, or "" if it has none."""
+    if isinstance(function, BuiltinFunctionType) and function in _CLASS_METHODS:
+        return function.__qualname__
+    if _is_of_statistics(function, {"median"}):
+        return "median"
     return getattr(function, "__name__", "") if any(function is each for each in _OPERATIONS) else ""
 
 
 def definition_for(function: Callable[..., object], arguments: int) -> Callable[..., object]:
-    """Return what to call for a pure function: itself, or for a slow one of strings, a memo of it."""
+    """Return what to call for a pure function: itself, or for a slow one, a memo or a quicker way."""
+    if arguments == 1 and _is_of_statistics(function, averages.NAMES):
+        return averages.quicker(function)
     if getattr(function, "__name__", "") in _SLOW_PARSERS or (function is str.maketrans and arguments > 1):
         return functools.lru_cache(REMEMBERED_RESULTS, typed=True)(function)
     return function
+
+
+def _is_of_statistics(function: object, names: Collection[str]) -> bool:
+    """Return whether it is one of these functions of `statistics`, which is slow to import."""
+    return getattr(function, "__module__", "") == "statistics" and getattr(function, "__name__", "") in names
 
 
 def consumed_position(function: object) -> int | None:

@@ -131,6 +131,13 @@ def _zone_of(recipe: bytes) -> datetime.tzinfo:
     return datetime.timezone(offset)
 
 
+def class_and_fields(recipe: bytes) -> tuple[Any, tuple[str, ...]]:
+    """Return the class and the names of the parts, for the recipe of a named tuple, attributes or slots."""
+    described = pickling.loads(recipe[1:])
+    kind, names = (described, described._fields) if recipe[0] == _NAMED_TUPLE else described
+    return kind, tuple(sys.intern(name) if type(name) is str else name for name in names)
+
+
 def builder_of(recipe: bytes) -> Callable[[State], Any]:
     """Return the function that builds an object of this recipe from its parts."""
     how, new = recipe[0], object.__new__
@@ -146,11 +153,9 @@ def builder_of(recipe: bytes) -> Callable[[State], Any]:
         if how == _SCALAR:
             return lambda state: frombuffer(state[1], state[0])[0]
         return lambda state: ndarray(state[1], state[0], bytearray(state[2]))
+    kind, names = class_and_fields(recipe)
     if how == _NAMED_TUPLE:
-        kind = pickling.loads(recipe[1:])
         return lambda state: tuple.__new__(kind, state)
-    kind, names = pickling.loads(recipe[1:])
-    names = tuple(sys.intern(name) if type(name) is str else name for name in names)
 
     def with_attributes(state: State) -> Any:
         obj = new(kind)

@@ -5,17 +5,25 @@ from libc.stdint cimport int64_t, uint64_t, uint8_t
 
 from mapreduce.core.inline.buffers cimport compare, equal, hash_of
 from mapreduce.core.inline.python cimport PyObject_RichCompareBool, Py_EQ
-from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, INT, NONE, OBJECT, SET, TEXT, TUPLE, Value
+from mapreduce.core.inline.times cimport DAY_US
+from mapreduce.core.leaves.evaluator cimport (
+    DECIMAL, DICT, FLOAT, INT, LIST, NONE, OBJECT, SET, TIMEDELTA, Value,
+)
 from mapreduce.core.native cimport Span
+from mapreduce.core.leaves.evaluator cimport adopt_time, are_of_one_clock, is_time  # in calendar.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in decimals.pxi
+    align_decimals, are_decimals, set_float_of_decimal,
+)
+from mapreduce.core.leaves.evaluator cimport is_any_tuple  # in instances.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_A_CALL, is_counter, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    MAX_DEPTH, Arena, count_in, give_up, is_number, is_sequence, is_text, is_true, items_in, set_bool,
-    span_in,
+    MAX_DEPTH, Arena, count_in, give_up, is_number, is_text, is_true, items_in, set_bool, span_in,
 )
 
 from collections import Counter, defaultdict
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 
 
 cdef enum Order:
@@ -32,15 +40,25 @@ cdef inline double real_in(Value* number) noexcept:
     return number.to.real if number.tag == FLOAT else <double>number.to.integer
 
 
+cdef inline Order order_of_integers(int64_t one, int64_t other) noexcept:
+    return <Order>(TIED + (one > other) - (one < other))
+
+
+cdef inline bint are_like_sequences(Value* one, Value* other) noexcept:
+    """Return whether two values are compared item by item."""
+    return other.tag == LIST if one.tag == LIST else is_any_tuple(one) and is_any_tuple(other)
+
+
 cdef inline Order order_of(Value* one, Value* other, int depth) noexcept:
     """Return how two values are ordered. A NaN is UNORDERED."""
     if one.tag == INT and other.tag == INT:
-        return <Order>(TIED + (one.to.integer > other.to.integer) - (one.to.integer < other.to.integer))
+        return order_of_integers(one.to.integer, other.to.integer)
     return other_order_of(one, other, depth)
 
 
 cdef Order other_order_of(Value* one, Value* other, int depth) noexcept:
     cdef int sign
+    cdef int64_t first = 0, second = 0
     cdef size_t index
     cdef Order order
     if is_text(one) and is_text(other):  # UTF-8 sorts as its characters do.
@@ -52,9 +70,13 @@ cdef Order other_order_of(Value* one, Value* other, int depth) noexcept:
         if real_in(one) < real_in(other):
             return BEFORE
         return AFTER if real_in(one) > real_in(other) else UNORDERED
+    if are_of_one_clock(one, other):
+        return order_of_integers(one.to.integer, other.to.integer)
+    if are_decimals(one, other):
+        return order_of_integers(first, second) if align_decimals(one, other, &first, &second) else UNORDERED
     if depth and one.tag == NONE and other.tag == NONE:  # Sequences pass over items that are equal.
         return TIED
-    if not is_sequence(one) or one.tag != other.tag or depth == MAX_DEPTH:
+    if not are_like_sequences(one, other) or depth == MAX_DEPTH:
         return UNORDERED
     if items_in(one) == items_in(other) and count_in(one) == count_in(other):  # Each item is itself.
         return TIED
@@ -75,13 +97,15 @@ cdef inline int are_alike(Arena arena, Value* one, Value* other, int depth) exce
 cdef int are_others_alike(Arena arena, Value* one, Value* other, int depth) except -1:
     cdef size_t index
     cdef Order order
-    if is_number(one) and is_number(other):
+    if (is_number(one) and is_number(other)) or are_decimals(one, other):
         order = order_of(one, other, 0)
         if order != UNORDERED:
             return order == TIED
-    elif NONE <= one.tag <= TEXT and NONE <= other.tag <= TEXT:
+    elif are_of_one_clock(one, other):
+        return one.to.integer == other.to.integer
+    elif NONE <= one.tag <= TIMEDELTA and NONE <= other.tag <= TIMEDELTA:
         return one.tag == NONE and other.tag == NONE
-    elif is_sequence(one) and one.tag == other.tag and depth < MAX_DEPTH:
+    elif are_like_sequences(one, other) and depth < MAX_DEPTH:
         if count_in(one) != count_in(other):
             return False
         arena.spend(count_in(one) if depth > 1 else 0)  # Shared parts could make the work exponential.
@@ -105,22 +129,36 @@ cdef int hash_other(Arena arena, Value* key, uint64_t* digest, int depth) except
     cdef uint64_t part = 0, state = 0
     cdef size_t index
     cdef double real
-    if NONE <= key.tag <= INT:
+    cdef Value equal_key
+    if NONE <= key.tag <= INT or is_time(key):
         state = key.to.integer
     elif key.tag == FLOAT and fabs(key.to.real) < 1LL << 62:
         real = key.to.real
         state = <int64_t>real if real == floor(real) else key.to.integer
-    elif key.tag == TUPLE and depth < MAX_DEPTH:
+    elif key.tag == DECIMAL and set_float_of_decimal(&equal_key, key):
+        return hash_other(arena, &equal_key, digest, depth)  # Any number that equals it is that float.
+    elif is_any_tuple(key) and depth < MAX_DEPTH:
         arena.spend(key.size if depth > 1 else 0)
         for index in range(key.size):
             hash_value(arena, &key.to.items[index], &part, depth + 1)
             state = (state ^ part) * 0x9E3779B97F4A7C15ULL + 1
     elif key.tag == OBJECT and type(<object>key.to.object) in (date, datetime, time, timedelta, bytes):
-        state = hash(<object>key.to.object)  # None of these equals a value of another tag.
+        state = state_of_object(<object>key.to.object)
     else:
         give_up()
     digest[0] = hash_of(Span(<const uint8_t*>&state, 8))
     return 0
+
+
+cdef int64_t state_of_object(key) except? -1:
+    """Return the number that `hash_other` has for any value that equals a time or some bytes."""
+    cdef Value value
+    if type(key) is datetime:
+        key = key.replace(fold=0)  # Python's own hash ignores the fold too.
+        if key.utcoffset() is None:
+            key = key.replace(tzinfo=UTC)
+        return (key - datetime.min.replace(tzinfo=UTC)) // timedelta.resolution + DAY_US
+    return value.to.integer if adopt_time(key, &value) else hash(key)
 
 
 cdef int op_eq(Arena arena, Value** args, Value* out) except -1:
@@ -171,7 +209,10 @@ cdef int op_bool(Arena arena, Value** args, Value* out) except -1:
 
 
 # The class of the values of each tag, where that is one class.
-cdef tuple TYPES = (None, type(None), bool, int, float, str, str, None, None, None, tuple, list, dict, set)
+cdef tuple TYPES = (
+    None, type(None), bool, int, float, str, str, date, datetime, timedelta, Decimal,
+    None, None, None, None, None, tuple, list, dict, set,
+)
 
 
 cdef int op_isinstance(Arena arena, Value** args, Value* out) except -1:

@@ -1,24 +1,37 @@
 # Between values and the bytes that hot/keys.pxi and hot/values.pxi make of objects.
 #
-# A value is plain if it is made of None, bools, numbers, strings, tuples, lists and dicts. Any other goes by
-# way of its object.
+# A value is plain if it is made of None, bools, numbers, strings, tuples, lists, dicts and what recipes.pxi
+# writes. Any other goes by way of its object.
 
 from libc.stdint cimport uint32_t, uint8_t
 from libc.string cimport memcpy
 
-from mapreduce.core.inline.buffers cimport put, put_byte, put_sized, put_varint, take, take_byte, take_sized
-from mapreduce.core.inline.keys cimport KEY_END, KEY_NONE, KEY_STR, KEY_TUPLE, put_small_integer, put_string
+from mapreduce.core.inline.buffers cimport (
+    filled, put, put_byte, put_sized, put_varint, span_of, take, take_byte, take_if, take_sized,
+)
+from mapreduce.core.inline.keys cimport (
+    KEY_DATE, KEY_DATETIME, KEY_END, KEY_NONE, KEY_STR, KEY_TUPLE, put_small_integer, put_string,
+)
+from mapreduce.core.inline.times cimport EPOCH_US
 from mapreduce.core.inline.values cimport (
-    VALUE_DICT, VALUE_FALSE, VALUE_FLOAT, VALUE_INT, VALUE_LIST, VALUE_NONE, VALUE_SMALL_INT, VALUE_STR,
-    VALUE_TRUE, VALUE_TUPLE, put_int_value, take_count, take_zigzag,
+    VALUE_DICT, VALUE_FALSE, VALUE_FLOAT, VALUE_INT, VALUE_LIST, VALUE_NONE, VALUE_OBJECT, VALUE_SMALL_INT,
+    VALUE_STR, VALUE_TRUE, VALUE_TUPLE, put_int_value, take_count, take_zigzag,
 )
 from mapreduce.core.leaves.evaluator cimport (
-    ASCII, BOOL, DICT, FLOAT, FOREIGN, INT, LIST, MATCH, NONE, OBJECT, SET, TUPLE, Value,
+    ASCII, BOOL, DATE, DATETIME, DECIMAL, DICT, FLOAT, FOREIGN, INT, LIST, MATCH, NONE, OBJECT, SET, TUPLE,
+    Value,
 )
-from mapreduce.core.native cimport Buffer, Decoder, Span
+from mapreduce.core.native cimport Buffer, Collector, Decoder, Record, Span, put_real
+from mapreduce.core.leaves.evaluator cimport NAIVE  # in calendar.pxi
 from mapreduce.core.leaves.evaluator cimport is_ascii_span  # in characters.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in instances.pxi
+    Shape, has_fixed_parts, heading_of, is_any_tuple, is_instance, new_instance,
+)
 from mapreduce.core.leaves.evaluator cimport (  # in objects.pxi
-    FOR_OUTPUT, adopt_text, leave_as_object, object_of,
+    FOR_OUTPUT, adopt_text, adopt_whole, is_users_record, leave_as_object, object_of,
+)
+from mapreduce.core.leaves.evaluator cimport (  # in recipes.pxi
+    OBJECT_BYTES, begin_parts, has_usual_recipe, is_recipe_of_class, put_scalar, shape_for, take_scalar,
 )
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, MAX_DEPTH, Arena, count_in, give_up, is_text, items_in, set_bool, set_float, set_int,
@@ -27,11 +40,9 @@ from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
 
 
 cdef enum:
-    # These follow hot/values.pxi, which pickles a value that has a long text or a deep tuple twice, and which
-    # weighs what it decodes.
+    # These follow hot/values.pxi, which pickles a value that has a long text or a deep tuple twice.
     LONG_TEXT = 256
     SHALLOW_TUPLE_DEPTH = 2
-    OBJECT_BYTES = 64
     MAX_SEALED_PARTS = 8
 
 
@@ -55,12 +66,20 @@ cdef int seal(Arena arena, Value* value, Sealing* sealing, int depth) except -1:
     if value.tag == OBJECT or value.tag == FOREIGN:
         sealing.is_plain = False
         sealing.has_holder |= leave_as_object(<object>value.to.object, &unused)
-        return 0
+        return give_up() if arena.has_copied_twice and is_users_record(value) else 0
     if is_text(value):
         return note_size(sealing, value.size) if depth and value.size > LONG_TEXT else 0
+    if value.tag <= DECIMAL:
+        sealing.is_plain &= has_usual_recipe(value)
+        return 0
     if depth == MAX_DEPTH or value.tag == MATCH:
         give_up()
-    if value.tag != TUPLE:
+    if is_instance(value):
+        if heading_of(value).pair == sealing.pair:
+            give_up()
+        heading_of(value).pair = sealing.pair
+        sealing.is_plain &= (<Shape>heading_of(value).shape).has_recipe()
+    elif value.tag != TUPLE:
         if value.to.box.pair == sealing.pair:
             give_up()
         sealing.has_copied |= value.to.box.is_copied
@@ -112,6 +131,46 @@ cdef int put_other_form(Buffer* out, Value* key, int depth) except -1:
     return not put_byte(out, KEY_END)
 
 
+cdef int add_with_original(Arena arena, Collector out, Value* key, Value* value) except -1:
+    """Add a plain pair whose key must travel beside its form. Return False if the form is not known here."""
+    out.key.size = out.value.size = arena.scratch.size = 0
+    if not put_any_form(&out.key, key, 0):
+        return False
+    put_value(&arena.scratch, key)
+    put_value(&out.value, value)
+    cdef Record record = Record(filled(&out.key), filled(&arena.scratch), filled(&out.value), 1)
+    out.add_record(&record)
+    return True
+
+
+cdef int put_any_form(Buffer* out, Value* key, int depth) except -1:
+    """Write a key's form, with the parts that core/forms.py gives. Return False if it is not known here."""
+    cdef size_t index
+    if key.tag == FLOAT:
+        put_real(out, key.to.real)
+    elif key.tag == BOOL:
+        put_small_integer(out, key.to.integer)
+    elif is_any_tuple(key):
+        put_byte(out, KEY_TUPLE)
+        for index in range(key.size):
+            if not put_any_form(out, &key.to.items[index], depth + 1):
+                return False
+        put_byte(out, KEY_END)
+    elif key.tag == DATE:
+        put_byte(out, KEY_DATE)
+        put_small_integer(out, key.to.integer)
+        put_byte(out, KEY_END)
+    elif key.tag == DATETIME:
+        put_byte(out, KEY_DATETIME)
+        put_small_integer(out, key.size != NAIVE)
+        put_small_integer(out, key.to.integer - EPOCH_US)
+        put_small_integer(out, 0)  # the nanoseconds
+        put_byte(out, KEY_END)
+    else:
+        return put_form(out, key, depth)
+    return True
+
+
 cdef inline int put_value(Buffer* out, Value* value) except -1:
     """Write a plain value."""
     if value.tag == INT:
@@ -129,10 +188,13 @@ cdef int put_other_value(Buffer* out, Value* value) except -1:
         return put(out, Span(<const uint8_t*>&value.to.real, 8))
     if value.tag == BOOL:
         return put_byte(out, VALUE_TRUE if value.to.integer else VALUE_FALSE)
-    if value.tag < TUPLE:
-        return put_byte(out, VALUE_NONE)
-    put_byte(out, VALUE_TUPLE + value.tag - TUPLE)  # Both kinds of tag go on with the list and the dict.
-    put_varint(out, count_in(value))
+    if value.tag >= TUPLE:
+        put_byte(out, VALUE_TUPLE + value.tag - TUPLE)  # Both kinds of tag go on with the list and the dict.
+        put_varint(out, count_in(value))
+    elif is_instance(value):
+        begin_parts(out, span_of((<Shape>heading_of(value).shape).recipe), value.size)
+    else:
+        return put_scalar(out, value) if DATE <= value.tag <= DECIMAL else put_byte(out, VALUE_NONE)
     for index in range(count_in(value)):
         put_value(out, &items_in(value)[index])
         if value.tag == DICT:
@@ -165,7 +227,7 @@ cdef inline int take_value(Arena arena, Span* rest, Decoder decoder, Value* out,
 cdef int take_other_value(Arena arena, Span* rest, Decoder decoder, Value* out, int depth) except -1:
     cdef Span ahead = rest[0], data
     cdef int tag = take_byte(&ahead)
-    cdef size_t index, count
+    cdef size_t index, count, weight = decoder.weight
     cdef double real = 0
     if tag == VALUE_NONE:
         set_none(out)
@@ -188,11 +250,32 @@ cdef int take_other_value(Arena arena, Span* rest, Decoder decoder, Value* out, 
         if tag == VALUE_DICT:
             decoder.weight += 2 * OBJECT_BYTES
             leave_if_keys_are_odd(arena, out)
-    else:
+    elif tag != VALUE_OBJECT or not take_laid_out(arena, &ahead, decoder, out, depth):
+        decoder.weight = weight
         return take_object(arena, rest, decoder, out, depth)
     decoder.weight += OBJECT_BYTES
     rest[0] = ahead
     return 0
+
+
+cdef int take_laid_out(Arena arena, Span* rest, Decoder decoder, Value* out, int depth) except -1:
+    """Take a recipe and its parts. Return False, having taken any of that, if no value can hold them."""
+    cdef Span recipe
+    take_sized(rest, &recipe)
+    if depth >= MAX_DEPTH // 2 or not take_if(rest, VALUE_TUPLE):
+        return False
+    cdef size_t index, count = take_count(rest)
+    decoder.weight += 5 * OBJECT_BYTES
+    if not is_recipe_of_class(recipe):
+        return take_scalar(rest, decoder, recipe, count, out)
+    cdef Shape shape = shape_for(arena, decoder, recipe)
+    if shape is None or shape.spans.size() != count or shape.has_held_others:
+        return False
+    cdef Value* fields = new_instance(arena, shape, out)
+    for index in range(count):
+        take_value(arena, rest, decoder, &fields[index], depth + 2)
+    shape.has_held_others = not has_fixed_parts(out, 0)
+    return not shape.has_held_others
 
 
 cdef int leave_if_keys_are_odd(Arena arena, Value* mapping) except -1:
@@ -210,4 +293,4 @@ cdef int take_object(Arena arena, Span* rest, Decoder decoder, Value* out, int d
     """Take a value by way of its object, which stays one if it is a container."""
     made = decoder.take(rest, depth)
     arena.own(made)
-    return adopt_text(arena, made, out) if type(made) is str else leave_as_object(made, out)
+    return adopt_text(arena, made, out) if type(made) is str else adopt_whole(made, out)

@@ -1,18 +1,23 @@
 # The operations on numbers. An integer that needs more than 64 bits is left to CPython.
 
-from libc.math cimport ceil, fabs, floor, isfinite, isnan, isnormal, nearbyint, pow, sqrt
+from libc.math cimport (
+    M_PI, ceil, copysign, cos, exp, fabs, floor, fmod, isfinite, isnan, isnormal, log, log10, log2, nearbyint,
+    pow, sin, sqrt,
+)
 from libc.stdint cimport INT64_MIN, int64_t
 
 from mapreduce.core.inline.cells cimport POWERS_OF_TEN, parse_integer, parse_real
 from mapreduce.core.inline.python cimport (
     PY_VERSION_HEX, difference_overflows, product_overflows, sum_overflows,
 )
-from mapreduce.core.leaves.evaluator cimport FLOAT, INT, Value
+from mapreduce.core.leaves.evaluator cimport DATE, DECIMAL, FLOAT, INT, Value
 from mapreduce.core.leaves.evaluator cimport fits_a_float, real_in  # in comparing.pxi
+from mapreduce.core.leaves.evaluator cimport op_add_decimals  # in decimals.pxi
 from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
+from mapreduce.core.leaves.evaluator cimport op_add_times  # in times.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    Arena, count_in, is_integer, is_number, is_sequence, is_text, items_in, set_bool, set_float, set_int,
-    span_in,
+    Arena, count_in, int_value, is_integer, is_number, is_sequence, is_text, items_in, set_bool, set_float,
+    set_int, set_value, span_in, tuple_value,
 )
 
 
@@ -51,18 +56,45 @@ cdef int op_truediv(Arena arena, Value** args, Value* out) except -1:
     return set_float(out, real_in(args[0]) / real_in(args[1]))
 
 
+cdef inline bint can_divide_floats(Value** args) noexcept:
+    """Return whether two numbers are finite, and the second is positive."""
+    return are_numbers(args) and isfinite(real_in(args[0]) + real_in(args[1])) and real_in(args[1]) > 0
+
+
+cdef int set_floor_quotient(Value* out, double dividend, double divisor) noexcept:
+    """Do `//` for floats, in the steps that CPython takes."""
+    cdef double remainder = fmod(dividend, divisor)
+    cdef double quotient = (dividend - remainder) / divisor - (remainder < 0)
+    if quotient == 0:
+        return set_float(out, copysign(0, dividend))
+    return isfinite(quotient) and set_float(out, floor(quotient) + (quotient - floor(quotient) > 0.5))
+
+
 cdef int op_floordiv(Arena arena, Value** args, Value* out) except -1:
-    if not are_integers(args) or args[1].to.integer <= 0:
+    if not are_integers(args):
+        return can_divide_floats(args) and set_floor_quotient(out, real_in(args[0]), real_in(args[1]))
+    if args[1].to.integer <= 0:
         return 0
     cdef int64_t quotient = args[0].to.integer // args[1].to.integer  # C rounds towards zero.
     return set_int(out, quotient - 1 if args[0].to.integer % args[1].to.integer < 0 else quotient)
 
 
 cdef int op_mod(Arena arena, Value** args, Value* out) except -1:
+    cdef double real
+    if not are_integers(args) and can_divide_floats(args):
+        real = fmod(real_in(args[0]), real_in(args[1]))
+        return set_float(out, real + real_in(args[1]) if real < 0 else fabs(real))
     if not are_integers(args) or args[1].to.integer <= 0:
         return 0
     cdef int64_t remainder = args[0].to.integer % args[1].to.integer  # In C it has the dividend's sign.
     return set_int(out, remainder + args[1].to.integer if remainder < 0 else remainder)
+
+
+cdef int op_divmod(Arena arena, Value** args, Value* out) except -1:
+    cdef Value* pair = arena.new_items(2)
+    if not (op_floordiv(arena, args, &pair[0]) and op_mod(arena, args, &pair[1])):
+        return 0
+    return set_value(out, tuple_value(pair, 2))
 
 
 cdef int op_pow(Arena arena, Value** args, Value* out) except -1:
@@ -171,6 +203,39 @@ cdef int op_sqrt(Arena arena, Value** args, Value* out) except -1:
     return is_number(args[0]) and real_in(args[0]) >= 0 and set_float(out, sqrt(real_in(args[0])))
 
 
+cdef inline int set_if_finite(Value* out, Value* argument, double result) noexcept:
+    """Set the result of one of C's functions. `math` calls the same, and differs only in its corners."""
+    return isfinite(real_in(argument)) and isfinite(result) and set_float(out, result)
+
+
+cdef int op_log(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_if_finite(out, args[0], log(real_in(args[0])))
+
+
+cdef int op_log2(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_if_finite(out, args[0], log2(real_in(args[0])))
+
+
+cdef int op_log10(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_if_finite(out, args[0], log10(real_in(args[0])))
+
+
+cdef int op_exp(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_if_finite(out, args[0], exp(real_in(args[0])))
+
+
+cdef int op_sin(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_if_finite(out, args[0], sin(real_in(args[0])))
+
+
+cdef int op_cos(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_if_finite(out, args[0], cos(real_in(args[0])))
+
+
+cdef int op_radians(Arena arena, Value** args, Value* out) except -1:
+    return is_number(args[0]) and set_if_finite(out, args[0], real_in(args[0]) * (M_PI / 180))
+
+
 cdef int op_isnan(Arena arena, Value** args, Value* out) except -1:
     return is_number(args[0]) and set_bool(out, isnan(real_in(args[0])))
 
@@ -209,11 +274,29 @@ cdef int sum_floats(Value* items, size_t count, Value* out) noexcept:
     return set_float(out, total + lost if lost != 0 and isfinite(lost) else total)
 
 
+cdef int op_sum_of_others(Arena arena, Value** args, Value* out) except -1:
+    """Add up decimals, with any integers among them, or timedeltas."""
+    if not is_sequence(args[0]):
+        return 0
+    cdef Value total = args[1][0] if args[1] else int_value(0, INT)
+    cdef Value** terms = [&total, NULL]
+    cdef size_t index
+    for index in range(count_in(args[0])):
+        terms[1] = &items_in(args[0])[index]
+        if are_ints(terms):
+            if not add_numbers(terms, &total):
+                return 0
+        elif not (op_add_decimals(arena, terms, &total) or op_add_times(arena, terms, &total)):
+            return 0
+    return (total.tag == INT or DATE <= total.tag <= DECIMAL) and set_value(out, total)
+
+
 define("sub", op_sub, 2, 2)
 define("mul", op_mul, 2, 2)
 define("truediv", op_truediv, 2, 2)
 define("floordiv", op_floordiv, 2, 2)
 define("mod", op_mod, 2, 2)
+define("divmod", op_divmod, 2, 2)
 define("pow", op_pow, 2, 2)
 define("and_", op_and, 2, 2)
 define("or_", op_or, 2, 2)
@@ -228,6 +311,14 @@ define("round", op_round, 1, 2)
 define("floor", op_floor, 1, 1)
 define("ceil", op_ceil, 1, 1)
 define("sqrt", op_sqrt, 1, 1)
+define("log", op_log, 1, 1)
+define("log2", op_log2, 1, 1)
+define("log10", op_log10, 1, 1)
+define("exp", op_exp, 1, 1)
+define("sin", op_sin, 1, 1)
+define("cos", op_cos, 1, 1)
+define("radians", op_radians, 1, 1)
 define("isnan", op_isnan, 1, 1)
 define("isfinite", op_isfinite, 1, 1)
 define("sum", op_sum, 1, 1)
+define("sum", op_sum_of_others, 1, 2)

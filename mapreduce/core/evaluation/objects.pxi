@@ -15,8 +15,11 @@ from mapreduce.core.inline.python cimport (
 from mapreduce.core.inline.strings cimport ascii_span, ascii_text, text_of, utf8_of
 from mapreduce.core.inline.values cimport is_atom
 from mapreduce.core.leaves.evaluator cimport (
-    ASCII, BOOL, DICT, FLOAT, FOREIGN, INT, LIST, NONE, OBJECT, SET, TEXT, TUPLE, Box, Value,
+    ASCII, BOOL, DECIMAL, DICT, FLOAT, FOREIGN, INT, LIST, NONE, OBJECT, SET, TEXT, TUPLE, Box, Value,
 )
+from mapreduce.core.leaves.evaluator cimport adopt_time, is_time, time_object  # in calendar.pxi
+from mapreduce.core.leaves.evaluator cimport adopt_decimal, decimal_object  # in decimals.pxi
+from mapreduce.core.leaves.evaluator cimport Heading, Shape, heading_of, is_instance  # in instances.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, MAX_DEPTH, Arena, count_in, freeze, give_up, is_text, items_in, set_bool, set_float,
     set_int, set_none, span_in, text_value, tuple_value,
@@ -65,7 +68,14 @@ cdef int adopt(Arena arena, PyObject* given, Value* out, int depth) except -1:
             return adopt_items(arena, <object>given, out, depth)
         if type(<object>given) is dict and has_plain_keys(<object>given):
             return adopt_dict(arena, <object>given, out, depth)
-    return leave_as_object(<object>given, out)
+    return adopt_whole(<object>given, out)
+
+
+cdef int adopt_whole(given, Value* out) except -1:
+    """Set `out` to a time or a decimal, or else to the object itself. Return what `adopt` does."""
+    if adopt_time(given, out) or adopt_decimal(given, out):
+        return False
+    return leave_as_object(given, out)
 
 
 cdef int leave_as_object(given, Value* out) except -1:
@@ -79,13 +89,13 @@ cdef int leave_as_object(given, Value* out) except -1:
 
 cdef tuple what_is_known_of(kind):
     """Return a class's tag, whether its objects could hold a container, and whether it is the user's."""
-    if is_inert(kind):
+    if is_inert(kind) or kind is Shape:
         return OBJECT, issubclass(kind, (list, dict, set, tuple)), False
     return OBJECT if is_record(kind) else FOREIGN, True, True
 
 
 cdef inline bint is_users_record(Value* value) noexcept:
-    return value.tag == OBJECT and value.size
+    return is_instance(value) or (value.tag == OBJECT and value.size)
 
 
 cdef inline int adopt_text(Arena arena, text, Value* out) except -1:
@@ -117,7 +127,7 @@ cdef int adopt_items(Arena arena, items, Value* out, int depth) except -1:
     for index in range(count):
         item = PySequence_Fast_ITEMS(items)[index]
         if is_shared and not (is_atom(<object>item) or type(<object>item) is tuple and is_flat(<object>item)):
-            has_objects |= leave_as_object(<object>item, &items_in(out)[index])
+            has_objects |= adopt_whole(<object>item, &items_in(out)[index])
         else:
             has_objects |= adopt(arena, item, &items_in(out)[index], depth + 1)
     return has_objects
@@ -216,6 +226,12 @@ cdef object other_object_of(Arena arena, Value* value, Purpose purpose, int dept
         return None
     if value.tag == BOOL:
         return value.to.integer != 0
+    if is_time(value):
+        return time_object(value)
+    if value.tag == DECIMAL:
+        return decimal_object(value)
+    if is_instance(value):
+        return instance_object(arena, value, purpose, depth)
     if value.tag == OBJECT or (value.tag == FOREIGN and purpose == FOR_OUTPUT):
         return <object>value.to.object
     if value.tag < TUPLE or depth > 4 * MAX_DEPTH:
@@ -237,6 +253,16 @@ cdef object other_object_of(Arena arena, Value* value, Purpose purpose, int dept
         return items
     # The members of a set go in one by one, as they did, so they come out in the order that Python gives.
     return list(items) if value.tag == LIST else set(items)
+
+
+cdef object instance_object(Arena arena, Value* instance, Purpose purpose, int depth):
+    cdef Heading* heading = heading_of(instance)
+    cdef Value fields = tuple_value(instance.to.items, instance.size)
+    if not heading.made:
+        made = (<Shape>heading.shape).build(object_of(arena, &fields, purpose, depth))
+        (<Arena>heading.arena).hold(made)
+        heading.made = <PyObject*>made
+    return <object>heading.made
 
 
 cdef object dict_object_of(Arena arena, Box* box, Purpose purpose, int depth):

@@ -12,15 +12,12 @@ from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.leaves.csv cimport CsvCell, CsvRows, put_cell_text
 from mapreduce.core.leaves.evaluator cimport ASCII, DICT, LIST, NONE, TEXT, Box, Value
 from mapreduce.core.native cimport Span
-from mapreduce.core.leaves.evaluator cimport (  # in objects.pxi
-    FOR_OUTPUT, adopt_items, borrow, object_of, text_object,
-)
+from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, adopt_items, borrow, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport ListedRecords  # in records.pxi
+from mapreduce.core.leaves.evaluator cimport parse_iso_date  # in stamps.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, int_value, set_bool, set_float, set_int, set_none, set_value, span_in, text_value,
 )
-
-from datetime import date
 
 
 cdef extern from "Python.h":
@@ -104,7 +101,7 @@ cdef class RowRecords(ListedRecords):
                 return False
             if kind is str:
                 cells[row * stride] = text
-            elif not parse_cell(self.arena, &text, kind, &cells[row * stride]):
+            elif not parse_cell(&text, kind, &cells[row * stride]):
                 return False
         return True
 
@@ -165,7 +162,7 @@ cdef inline int text_of_cell(Arena arena, str text, CsvCell cell, Value* out) ex
     return arena.copy_text(filled(&arena.scratch), ASCII if is_ascii else TEXT, out)
 
 
-cdef inline int parse_cell(Arena arena, Value* text, kind, Value* out) except -1:
+cdef inline int parse_cell(Value* text, kind, Value* out) except -1:
     cdef int64_t number = 0
     cdef double real = 0
     cdef bint is_set = False
@@ -177,11 +174,4 @@ cdef inline int parse_cell(Arena arena, Value* text, kind, Value* out) except -1
         return parse_real(span_in(text), &real) and set_float(out, real)
     if kind is bool:
         return parse_boolean(span_in(text), &is_set) and set_bool(out, is_set)
-    if text.size != 10 or text.to.text[4] != c"-" or text.to.text[7] != c"-":
-        return 0
-    try:
-        day = date.fromisoformat(text_object(text))
-    except ValueError:
-        return 0
-    borrow(arena, day, out)
-    return 1
+    return parse_iso_date(span_in(text), out)

@@ -3,7 +3,9 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
-from mapreduce.core.leaves.evaluator cimport DICT, LIST, NONE, OBJECT, SET, TEXT, TUPLE, Box, Value
+from mapreduce.core.leaves.evaluator cimport (
+    DATACLASS, DICT, INT, LIST, NAMED_TUPLE, NONE, OBJECT, SET, TEXT, TUPLE, Box, Value,
+)
 from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
     after_character, byte_of, find_part, length_of, part_of,
 )
@@ -15,8 +17,8 @@ from mapreduce.core.leaves.evaluator cimport (  # in tables.pxi
     ABSENT, count_of, get_from_dict, op_dict, pop_from_dict, position_of, put_item,
 )
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    Arena, count_in, freeze, give_up, is_integer, is_sequence, is_text, items_in, set_bool, set_int, set_none,
-    set_value, span_in, tuple_value,
+    MAX_ARENA_BYTES, Arena, count_in, freeze, give_up, is_integer, is_sequence, is_text, items_in, set_bool,
+    set_int, set_none, set_value, span_in, tuple_value,
 )
 
 
@@ -94,7 +96,7 @@ cdef int op_immutable(Arena arena, Value** args, Value* out) except -1:
     """Give up on a value that an operator such as `|=` would change in place."""
     if args[0].tag == OBJECT:
         return not isinstance(<object>args[0].to.object, (list, dict, set))
-    return args[0].tag <= TEXT or args[0].tag == TUPLE
+    return args[0].tag <= DATACLASS or args[0].tag == TUPLE
 
 
 cdef int op_len(Arena arena, Value** args, Value* out) except -1:
@@ -115,7 +117,7 @@ cdef int op_getitem(Arena arena, Value** args, Value* out) except -1:
     cdef Py_ssize_t at
     if args[0].tag == DICT:
         return get_from_dict(arena, args[0].to.box, args[1], out)
-    if is_sequence(args[0]):
+    if is_sequence(args[0]) or args[0].tag == NAMED_TUPLE:
         at = position_in(args[1], count_in(args[0]))
         return set_value(out, items_in(args[0])[at]) if at >= 0 else give_up()
     if not is_text(args[0]):
@@ -220,6 +222,26 @@ cdef int add_sequences(Arena arena, Value** args, Value* out) except -1:
     return make_sequence(arena, args[0].tag, items, first + second, out)
 
 
+cdef int op_repeat(Arena arena, Value** args, Value* out) except -1:
+    if not (is_sequence(args[0]) and args[1].tag == INT and 0 <= args[1].to.integer < 1 << 30):
+        return 0
+    cdef size_t index, count = count_in(args[0]), total = count * args[1].to.integer
+    if total > MAX_ARENA_BYTES:
+        give_up()
+    cdef Value* items = arena.new_items(total)
+    for index in range(total):
+        items[index] = items_in(args[0])[index] if index < count else items[index - count]
+    return make_sequence(arena, args[0].tag, items, total, out)
+
+
+cdef int op_index_of_item(Arena arena, Value** args, Value* out) except -1:
+    cdef size_t index
+    for index in range(count_in(args[0]) if is_sequence(args[0]) else 0):
+        if are_alike(arena, &items_in(args[0])[index], args[1], 0):
+            return set_int(out, index)
+    return 0
+
+
 cdef int op_contains(Arena arena, Value** args, Value* out) except -1:
     cdef size_t index
     if args[0].tag >= DICT:
@@ -245,6 +267,7 @@ cdef int op_count(Arena arena, Value** args, Value* out) except -1:
 
 define("add", op_add, 2, 2)
 define("iadd", op_iadd, 2, 2)
+define("mul", op_repeat, 2, 2)
 define("tuple_of", op_tuple_of, 0, ANY)
 define("list_of", op_list_of, 0, ANY)
 define("tuple", op_tuple, 1, 1)
@@ -262,4 +285,5 @@ define(".copy", op_copy, 1, 1)
 define(".pop", op_pop, 1, 3)
 define(".append", op_append, 2, 2)
 define(".extend", op_extend, 2, 2)
+define(".index", op_index_of_item, 2, 2)
 define(".count", op_count, 2, 2)

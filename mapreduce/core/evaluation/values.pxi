@@ -9,7 +9,8 @@ from libcpp.vector cimport vector
 from mapreduce.core.inline.buffers cimport filled, put, release
 from mapreduce.core.inline.python cimport PyObject
 from mapreduce.core.leaves.evaluator cimport (
-    ASCII, BOOL, DICT, FLOAT, INT, LIST, MATCH, NONE, OBJECT, TEXT, TUPLE, Box, Value,
+    ASCII, BOOL, DATE, DECIMAL, DICT, FLOAT, INT, LIST, MATCH, NONE, OBJECT, TEXT, TIMEDELTA, TUPLE, Box,
+    Value,
 )
 from mapreduce.core.native cimport Buffer, Span
 
@@ -49,10 +50,15 @@ cdef class Arena:
     cdef list owned  # the Python objects that values point to, or into
     cdef size_t spent_bytes, most_bytes
     cdef uint64_t copied  # about how many items were ever copied to or from objects, or checked against them
+    cdef bint has_copied_twice  # Objects of CPython's may hold two copies of one container.
     cdef Buffer scratch  # where a text is built
+    cdef dict shapes  # of the instances that were decoded, by their builders. It outlasts `clear`.
+    cdef int rounding  # of the decimal context. Whoever lets the user's code run sets it to 0, for unknown.
+    cdef bint has_set_rounded, has_set_inexact  # that context's flags
 
     def __cinit__(self, size_t most_bytes):
         self.most_bytes, self.owned = min(most_bytes, <size_t>MAX_ARENA_BYTES), []
+        self.shapes = {}
         self.chunks.push_back(malloc(ARENA_CHUNK_BYTES + 1))
         if self.chunks[0] == NULL:
             raise MemoryError()
@@ -68,6 +74,7 @@ cdef class Arena:
         if self.spent_bytes:
             self.free_the_rest()
         self.next, self.room = <uint8_t*>self.chunks[0], ARENA_CHUNK_BYTES
+        self.has_copied_twice = False
         return 0
 
     cdef int free_the_rest(self) except -1:
@@ -106,6 +113,12 @@ cdef class Arena:
         """Hold an object for as long as the values last."""
         self.owned.append(obj)
         return self.spend(OWNED_BYTES)
+
+    cdef inline int hold(self, obj) except -1:
+        """Do as `own` does, but never give up, since the record may be done already."""
+        self.spent_bytes += OWNED_BYTES
+        self.owned.append(obj)
+        return 0
 
     cdef inline Value* new_items(self, size_t count) except NULL:
         return <Value*>self.allocate(count * sizeof(Value))
@@ -220,11 +233,12 @@ cdef inline Span span_in(Value* text) noexcept:
 
 
 cdef inline Value* items_in(Value* container) noexcept:
-    return container.to.items if container.tag == TUPLE else container.to.box.items
+    """Return the items of a container, or the fields of an instance."""
+    return container.to.items if container.tag <= TUPLE else container.to.box.items
 
 
 cdef inline size_t count_in(Value* container) noexcept:
-    return container.size if container.tag == TUPLE else container.to.box.size
+    return container.size if container.tag <= TUPLE else container.to.box.size
 
 
 cdef inline int is_true(Value* value) except -1:
@@ -237,7 +251,9 @@ cdef inline int is_true(Value* value) except -1:
         return count_in(value) != 0
     if value.tag == FLOAT:
         return value.to.real != 0
-    if value.tag == MATCH:
+    if value.tag == TIMEDELTA or value.tag == DECIMAL:
+        return value.to.integer != 0
+    if DATE <= value.tag <= MATCH:  # Every instance has a field.
         return True
     return bool(<object>value.to.object) if value.tag == OBJECT else give_up()
 
@@ -255,6 +271,7 @@ cdef int freeze_parts(Arena arena, Value* value, bint is_copied, int depth) exce
         give_up()
     if value.tag != TUPLE:
         value.to.box.is_frozen = True
+        arena.has_copied_twice |= is_copied and value.to.box.is_copied
         value.to.box.is_copied |= is_copied and not value.to.box.original
     arena.spend(count_in(value))
     for index in range(count_in(value)):

@@ -28,6 +28,16 @@ cdef extern from "datetime.h":
     int PyDateTime_DELTA_GET_MICROSECONDS(object duration)
 
 
+cdef extern from *:
+    """
+    /* The epoch is the start of 1970, counted from that of the ordinal 0. */
+    static const int64_t SECOND_US = 1000000, DAY_US = 86400 * SECOND_US, EPOCH_US = 719163 * DAY_US;
+    """
+    const int64_t SECOND_US
+    const int64_t DAY_US
+    const int64_t EPOCH_US
+
+
 cdef enum:
     CLOCK_STATE_BYTES = 10  # what `put_clock_state` writes
     EPOCH_DAYS = 719468  # from the first of March in the year 0 to 1970

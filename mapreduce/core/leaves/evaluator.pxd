@@ -13,6 +13,12 @@ cdef enum Tag:  # The order matters, since tests of a range tell numbers, texts 
     FLOAT
     ASCII  # a str that is known to be ASCII
     TEXT  # any str, as UTF-8
+    DATE  # calendar.pxi describes these three.
+    DATETIME
+    TIMEDELTA
+    DECIMAL  # It is the last that has no parts. decimals.pxi describes it.
+    NAMED_TUPLE  # These two are instances of the user's classes, which instances.pxi describes.
+    DATACLASS
     MATCH  # of a regular expression. It never becomes an object, and only patterns.pxi looks into it.
     OBJECT  # a Python object that CPython may be asked about. A list, dict or set among them is only read.
     FOREIGN  # any other Python object, which is only passed on
@@ -27,17 +33,17 @@ cdef struct Value
 
 
 cdef union Payload:
-    int64_t integer  # of an INT or a BOOL
+    int64_t integer  # of an INT, a BOOL, a time or a decimal
     double real
     const uint8_t* text
     PyObject* object  # An arena owns it.
-    Value* items  # of a TUPLE
+    Value* items  # of a TUPLE or an instance
     Box* box  # of a LIST, DICT or SET
 
 
 cdef struct Value:
     uint32_t tag
-    uint32_t size  # a text's bytes, a tuple's items, or for an object whether its class is the user's
+    uint32_t size  # a text's bytes, a tuple's items, a zone, or whether an object's class is the user's
     Payload to
 
 

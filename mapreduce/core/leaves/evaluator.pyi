@@ -8,6 +8,16 @@ from mapreduce.core.native import Collector, Loop, Peekable
 class CharacterClass:
     def __init__(self, matches: Callable[[str], object]) -> None: ...
 
+@final
+class Shape:
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        build: Callable[[tuple[Any, ...]], object],
+        is_tuple: bool,
+        find_recipe: Callable[[], bytes | None] | None,
+    ) -> None: ...
+
 class Records(Peekable):
     def __iter__(self) -> Self: ...
     def __next__(self) -> tuple[Any, Any]: ...
