@@ -167,6 +167,7 @@ cdef class Machine:
     cdef int refresh(self) except -1:
         """Catch up with whatever other code has changed. Return False if the program no longer holds."""
         self.arena.copied += self.contents.size + 16
+        self.arena.rounding = 0
         if self.contents.is_current() and self.program.is_current():
             return True
         if not self.program.renew():

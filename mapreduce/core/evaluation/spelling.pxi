@@ -14,7 +14,7 @@ from mapreduce.core.inline.json cimport next_json_stop
 from mapreduce.core.inline.lines cimport put_escaped, take_most, take_until
 from mapreduce.core.leaves.evaluator cimport BOOL, DICT, FLOAT, INT, NONE, OBJECT, TEXT, TUPLE, Value
 from mapreduce.core.native cimport KEYS_AS_FORMS, KEYS_AS_VALUES, Buffer, Collector, Span
-from mapreduce.core.leaves.evaluator cimport put_form, put_value  # in encoding.pxi
+from mapreduce.core.leaves.evaluator cimport add_with_original, put_form, put_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, borrow, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport are_same_texts  # in tables.pxi
@@ -258,7 +258,7 @@ cdef inline int add_as_encoded(Collector out, Value* key, Value* value) except -
     if out.key_encoding == KEYS_AS_VALUES:
         put_value(&out.key, key)
     elif not put_form(&out.key, key, 0):
-        return False
+        return add_with_original(out, key, value)
     put_value(&out.value, value)
     out.add_encoded()
     return True
