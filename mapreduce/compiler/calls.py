@@ -10,6 +10,7 @@ from typing import Any
 
 from mapreduce.analysis import pure
 from mapreduce.compiler import library, patterns
+from mapreduce.compiler.arguments import call_function, call_method
 from mapreduce.compiler.expressions import has_star, literal_in, quoted
 from mapreduce.compiler.loops import Loops
 from mapreduce.compiler.names import Held, Operand
@@ -108,7 +109,7 @@ class Calls(Loops):
         is_plain = not node.keywords
         if function is sorted and len(node.args) == 1:
             return self._sorted(self._sequence(node.args[0]), node)
-        if function in (min, max) and node.args:
+        if function in (min, max) and node.args and not (is_plain and len(node.args) > 1):
             return self._extreme(
                 library.position_of_min if function is min else library.position_of_max, node
             )
@@ -123,12 +124,7 @@ class Calls(Loops):
         if function is dict and is_plain and len(node.args) == 1:
             node = ast.Call(node.func, [self._taken_one_by_one(node.args[0])], [])
         operands, keywords = self.arguments(node, library.consumed_position(function))
-        return self.builder.operate(
-            library.operation_for(function),
-            library.definition_for(function, len(operands)),
-            operands,
-            keywords,
-        )
+        return call_function(self.builder, function, operands, keywords)
 
     def _fixed_text(self, node: ast.expr) -> object:
         known = self.known(node)
@@ -150,7 +146,7 @@ class Calls(Loops):
             node = ast.Call(node.func, [*separator, node.keywords[0].value], [])
         receiver = self.value(owner)
         operands, keywords = self.arguments(node, 0 if name == "join" else None)
-        return self.builder.operate(f".{name}", name, [receiver, *operands], keywords)
+        return call_method(self.builder, name, [receiver, *operands], keywords)
 
     def _mutator(self, receiver: Register, name: str, node: ast.Call) -> Register:
         if node.keywords:
