@@ -168,7 +168,12 @@ def _run_with_plain_pickles(loop):
 
     A real pickle's bytes depend on which equal strings are one object. That has a test of its own.
     """
-    dumps, pickling.dumps = pickling.dumps, lambda value: pickle.dumps(shown(value, seen={}))
+
+    def plain_pickle(value):
+        is_for_a_recipe = isinstance(value[0] if type(value) is tuple and value else value, type)
+        return dumps(value) if is_for_a_recipe else pickle.dumps(shown(value, seen={}))
+
+    dumps, pickling.dumps = pickling.dumps, plain_pickle
     try:
         return loop.run()
     finally:

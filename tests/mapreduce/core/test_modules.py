@@ -122,8 +122,8 @@ def test_each_way_of_naming_a_file_is_followed(build, line):
     assert stale_after(build, "mapreduce/core/inline/new.pxd") == {"audit"}
 
 
-def test_the_hot_unit_is_built_first(build):
-    assert build.modules()[0].name == "mapreduce.core.native"
+def test_the_largest_modules_are_built_first(build):
+    assert {module.pyx.stem for module in build.modules()[:2]} == {"native", "evaluator"}
 
 
 def test_a_binary_whose_source_is_gone_is_removed(build):
