@@ -197,11 +197,8 @@ CASES = [
         lambda random: "ROUND_" + random.choice(["HALF_UP", "HALF_EVEN", "UP", "DOWN", "FLOOR", "ABOUT"]),
     ),
     *_each(_spelled("{}(a, b)", "Point Tagged Sale Slotted Loose WithMore Unusual"), part, part),
-    *_each(
-        "Point(y=a, x=b), Sale(a), Point(b), Loose(a) | Frozen(y=a, x=b) | Sale(a, a) | Sale(Point(a, b), (b,))",
-        part,
-        part,
-    ),
+    *_each("Point(y=a, x=b), Sale(a), Point(b), Loose(a) | Frozen(y=a, x=b)", part, part),
+    *_each("Sale(a, a) | Sale(Point(a, b), (b,))", part, part),
     *_each("p = Sale(a, b); [p.x, p.y, p] | p = Loose(a, b); p == p, p in [p], p == Loose(a, b)", part, part),
     *_each(
         "p = Sale(a, b); [p, heapq.nlargest(1, [p], key=bool)] | p = Point(a, b); [p, p] if a else p",

@@ -131,14 +131,16 @@ cdef int put_other_form(Buffer* out, Value* key, int depth) except -1:
     return not put_byte(out, KEY_END)
 
 
-cdef int add_with_original(Arena arena, Collector out, Value* key, Value* value) except -1:
+cdef int add_with_original(Collector out, Value* key, Value* value) except -1:
     """Add a plain pair whose key must travel beside its form. Return False if the form is not known here."""
-    out.key.size = out.value.size = arena.scratch.size = 0
+    out.key.size = out.value.size = 0
     if not put_any_form(&out.key, key, 0):
         return False
-    put_value(&arena.scratch, key)
+    cdef size_t form_size = out.key.size
+    put_value(&out.key, key)
     put_value(&out.value, value)
-    cdef Record record = Record(filled(&out.key), filled(&arena.scratch), filled(&out.value), 1)
+    cdef Record record = Record(Span(NULL, 0), filled(&out.key), filled(&out.value), 1)
+    take(&record.original, form_size, &record.form)
     out.add_record(&record)
     return True
 
