@@ -33,12 +33,24 @@ Keywords = tuple[str, ...]
 
 def call_function(builder: Builder, function: Any, operands: list[Register], keywords: Keywords) -> Register:
     """Add a call of a pure function or of a class of records. `keywords` names the last operands."""
-    if pure.is_record(function):
-        made = _instance(builder, function, operands, keywords)
-        if made is not None:
-            return made
+    if signature := _signature_of(function):
+        description, parameters, by_position = signature
+        placed = _by_name(builder, parameters, operands, keywords)
+        if placed and len(operands) - len(keywords) <= by_position:
+            fields = [_shape(builder, description), *(placed[name] for name in description.names)]
+            return builder.operate("instance_of", lambda _, *given: description.build(given), fields)
     definition = library.definition_for(function, len(operands))
     return _operate(builder, library.operation_for(function), definition, operands, keywords)
+
+
+def call_spreading(builder: Builder, function: Any, operands: list[Register], keywords: Keywords) -> Register:
+    """Do as `call_function` does, where the first operand is a list of all the positional arguments."""
+    if not keywords and (signature := _signature_of(function)):
+        description, parameters, by_position = signature
+        if tuple(parameters)[:by_position] == description.names:
+            shape = _shape(builder, description)
+            return builder.operate("instance_of_items", lambda _, items: function(*items), [shape, *operands])
+    return builder.operate("", library.spreading(function), operands, keywords)
 
 
 def call_method(builder: Builder, name: str, operands: list[Register], keywords: Keywords) -> Register:
@@ -84,20 +96,22 @@ def _by_name(
     return {name: given[name] if name in given else builder.constant(parameters[name]) for name in parameters}
 
 
-def _instance(builder: Builder, kind: type, operands: list[Register], keywords: Keywords) -> Register | None:
-    """Add the making of a record from its fields, or return None if only its class can do that."""
-    description = shapes.describe_class(kind)
+def _signature_of(kind: Any) -> tuple[shapes.Description, dict[str, Any], int] | None:
+    """Describe a class of records whose parameters are its fields, or return None for any other callable.
+
+    Also return its parameters with their defaults, and how many of those may be given by position.
+    """
+    description = shapes.describe_class(kind) if pure.is_record(kind) else None
     if not description:
         return None
     parameters = inspect.signature(kind).parameters
-    by_position = [each for each in parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
-    if parameters.keys() != {*description.names} or len(operands) - len(keywords) > len(by_position):
+    if parameters.keys() != {*description.names}:
         return None
-    placed = _by_name(builder, {name: each.default for name, each in parameters.items()}, operands, keywords)
-    if not placed:
-        return None
+    by_position = sum(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters.values())
+    return description, {name: each.default for name, each in parameters.items()}, by_position
+
+
+def _shape(builder: Builder, description: shapes.Description) -> Register:
     from mapreduce.core.leaves.evaluator import Shape
 
-    fields = [placed[name] for name in description.names]
-    shape = builder.constant(Shape(*description))
-    return builder.operate("instance_of", lambda _, *given: description.build(given), [shape, *fields])
+    return builder.constant(Shape(*description))

@@ -6,7 +6,7 @@ import functools
 import json
 import math
 import operator
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import islice
@@ -15,7 +15,6 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from mapreduce.analysis import pure
-from mapreduce.compiler import averages
 
 MOST_LISTED = 100_000  # An iterator may be endless, and Python would not hold all of it.
 REMEMBERED_RESULTS = 4096
@@ -80,23 +79,16 @@ def operation_for(function: object) -> str:
     """Return the name of the evaluator's operation for a library function, or "" if it has none."""
     if isinstance(function, BuiltinFunctionType) and function in _CLASS_METHODS:
         return function.__qualname__
-    if _is_of_statistics(function, {"median"}):
-        return "median"
+    if getattr(function, "__module__", "") == "statistics":  # It is slow to import, so it goes by its name.
+        return f"statistics.{getattr(function, '__name__', '')}"
     return getattr(function, "__name__", "") if any(function is each for each in _OPERATIONS) else ""
 
 
 def definition_for(function: Callable[..., object], arguments: int) -> Callable[..., object]:
-    """Return what to call for a pure function: itself, or for a slow one, a memo or a quicker way."""
-    if arguments == 1 and _is_of_statistics(function, averages.NAMES):
-        return averages.quicker(function)
+    """Return what to call for a pure function: itself, or for a slow one of strings, a memo of it."""
     if getattr(function, "__name__", "") in _SLOW_PARSERS or (function is str.maketrans and arguments > 1):
         return functools.lru_cache(REMEMBERED_RESULTS, typed=True)(function)
     return function
-
-
-def _is_of_statistics(function: object, names: Collection[str]) -> bool:
-    """Return whether it is one of these functions of `statistics`, which is slow to import."""
-    return getattr(function, "__module__", "") == "statistics" and getattr(function, "__name__", "") in names
 
 
 def consumed_position(function: object) -> int | None:

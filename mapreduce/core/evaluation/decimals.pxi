@@ -199,14 +199,13 @@ cdef int op_abs_of_decimal(Arena arena, Value** args, Value* out) except -1:
     return args[0].tag == DECIMAL and has_usual_context(arena) and set_value(out, args[0][0])
 
 
-cdef int set_quantized(Arena arena, Value* number, int places, int rounding, Value* out) except -1:
+cdef int set_rounded(Value* out, Value* number, int places, int rounding) noexcept:
     cdef int64_t size = -number.to.integer if number.to.integer < 0 else number.to.integer
     cdef int64_t unit = 1, dropped = 0
-    cdef bint is_rounded = size != 0 and places < places_in(number)
-    if is_rounded:
+    if places < places_in(number):
         unit = ten_to(places_in(number) - places)
         size, dropped = size // unit, size % unit
-    elif size and product_overflows(size, ten_to(places - places_in(number)), &size):
+    elif product_overflows(size, ten_to(places - places_in(number)), &size):
         return 0
     if rounding == HALF_EVEN:
         size += 2 * dropped + (size & 1 if dropped else 0) > unit
@@ -216,11 +215,20 @@ cdef int set_quantized(Arena arena, Value* number, int places, int rounding, Val
         size += dropped > 0
     elif rounding != TOWARDS_ZERO:
         return 0
-    if is_rounded and not arena.has_set_rounded:
-        getcontext().flags[Rounded] = arena.has_set_rounded = True
-    if dropped and not arena.has_set_inexact:
-        getcontext().flags[Inexact] = arena.has_set_inexact = True
     return set_decimal(out, -size if has_minus(number) else size, places, has_minus(number))
+
+
+cdef int set_quantized(Arena arena, Value* number, int places, int rounding, Value* out) except -1:
+    """Do as `set_rounded` does, and set the context's flags."""
+    cdef Value rounded
+    if not set_rounded(&rounded, number, places, rounding):
+        return 0
+    if number.to.integer and places < places_in(number):
+        if not arena.has_set_rounded:
+            getcontext().flags[Rounded] = arena.has_set_rounded = True
+        if not arena.has_set_inexact and number.to.integer % ten_to(places_in(number) - places):
+            getcontext().flags[Inexact] = arena.has_set_inexact = True
+    return set_value(out, rounded)
 
 
 cdef inline int rounding_named(Value* name) noexcept:
@@ -253,6 +261,21 @@ cdef int op_str_of_decimal(Arena arena, Value** args, Value* out) except -1:
     return args[0].tag == DECIMAL and arena.copy_text(decimal_span(args[0], &room), ASCII, out)
 
 
+cdef int op_format_decimal(Arena arena, Value** args, Value* out) except -1:
+    """Format with a specification such as `.2f`, which sets no flags."""
+    cdef Value rounded
+    cdef DecimalText room
+    cdef uint64_t places = 0
+    if not (args[0].tag == DECIMAL and is_text(args[1]) and has_usual_context(arena)):
+        return 0
+    cdef Span rest = span_in(args[1])
+    if not (take_if(&rest, c".") and take_digits(&rest, &places) == 1 and is_word(rest, b"f")):
+        return 0
+    if not set_rounded(&rounded, args[0], places, arena.rounding):
+        return 0
+    return arena.copy_text(decimal_span(&rounded, &room), ASCII, out)
+
+
 cdef int op_int_of_decimal(Arena arena, Value** args, Value* out) except -1:
     return args[0].tag == DECIMAL and set_int(out, args[0].to.integer // ten_to(places_in(args[0])))
 
@@ -277,6 +300,7 @@ define("neg", op_negate_decimal, 1, 1)
 define("abs", op_abs_of_decimal, 1, 1)
 define("round", op_round_decimal, 2, 2)
 define("str", op_str_of_decimal, 1, 1)
+define("format", op_format_decimal, 2, 2)
 define("int", op_int_of_decimal, 1, 1)
 define("float", op_float_of_decimal, 1, 1)
 define(".quantize", op_quantize, 2, 3)

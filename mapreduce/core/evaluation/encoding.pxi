@@ -4,10 +4,9 @@
 # writes. Any other goes by way of its object.
 
 from libc.stdint cimport uint32_t, uint8_t
-from libc.string cimport memcpy
 
 from mapreduce.core.inline.buffers cimport (
-    filled, put, put_byte, put_sized, put_varint, span_of, take, take_byte, take_if, take_sized,
+    filled, put, put_byte, put_sized, put_varint, span_of, take, take_byte, take_if, take_sized, word_at,
 )
 from mapreduce.core.inline.keys cimport (
     KEY_DATE, KEY_DATETIME, KEY_END, KEY_NONE, KEY_STR, KEY_TUPLE, put_small_integer, put_string,
@@ -34,7 +33,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in recipes.pxi
     OBJECT_BYTES, begin_parts, has_usual_recipe, is_recipe_of_class, put_scalar, shape_for, take_scalar,
 )
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    MAX_ARENA_BYTES, MAX_DEPTH, Arena, count_in, give_up, is_text, items_in, set_bool, set_float, set_int,
+    MAX_ARENA_BYTES, MAX_DEPTH, Arena, count_in, give_up, int_value, is_text, items_in, set_bool, set_int,
     set_none, span_in, text_value, tuple_value,
 )
 
@@ -54,21 +53,25 @@ cdef struct Sealing:  # what has been seen so far of one value that is being emi
     uint32_t sizes[MAX_SEALED_PARTS]  # of its long texts and deep tuples
 
 
-cdef int seal(Arena arena, Value* value, Sealing* sealing, int depth) except -1:
+cdef inline int seal(Arena arena, Value* value, Sealing* sealing, int depth) except -1:
     """Freeze a value that is being emitted, and note whether it is plain.
 
     Give up if it may hold one object twice, since Python's pair would then keep them as one.
     """
-    cdef size_t index
-    cdef Value unused
     if value.tag < ASCII:
         return 0
+    if is_text(value):
+        return note_size(sealing, value.size) if depth and value.size > LONG_TEXT else 0
+    return seal_other(arena, value, sealing, depth)
+
+
+cdef int seal_other(Arena arena, Value* value, Sealing* sealing, int depth) except -1:
+    cdef size_t index
+    cdef Value unused
     if value.tag == OBJECT or value.tag == FOREIGN:
         sealing.is_plain = False
         sealing.has_holder |= leave_as_object(<object>value.to.object, &unused)
         return give_up() if arena.has_copied_twice and is_users_record(value) else 0
-    if is_text(value):
-        return note_size(sealing, value.size) if depth and value.size > LONG_TEXT else 0
     if value.tag <= DECIMAL:
         sealing.is_plain &= has_usual_recipe(value)
         return 0
@@ -180,14 +183,14 @@ cdef inline int put_value(Buffer* out, Value* value) except -1:
     if is_text(value):
         put_byte(out, VALUE_STR)
         return put_sized(out, span_in(value))
+    if value.tag == FLOAT:
+        put_byte(out, VALUE_FLOAT)
+        return put(out, Span(<const uint8_t*>&value.to.real, 8))
     return put_other_value(out, value)
 
 
 cdef int put_other_value(Buffer* out, Value* value) except -1:
     cdef size_t index
-    if value.tag == FLOAT:
-        put_byte(out, VALUE_FLOAT)
-        return put(out, Span(<const uint8_t*>&value.to.real, 8))
     if value.tag == BOOL:
         return put_byte(out, VALUE_TRUE if value.to.integer else VALUE_FALSE)
     if value.tag >= TUPLE:
@@ -214,6 +217,10 @@ cdef inline int take_value(Arena arena, Span* rest, Decoder decoder, Value* out,
     elif tag == VALUE_INT:
         decoder.weight += OBJECT_BYTES
         set_int(out, take_zigzag(&ahead))
+    elif tag == VALUE_FLOAT:
+        decoder.weight += OBJECT_BYTES
+        take(&ahead, 8, &data)
+        out[0] = int_value(word_at(data, 0), FLOAT)  # It has the float's bits.
     elif tag == VALUE_STR:
         take_sized(&ahead, &data)
         if data.size > MAX_ARENA_BYTES or not is_ascii_span(data):
@@ -227,18 +234,13 @@ cdef inline int take_value(Arena arena, Span* rest, Decoder decoder, Value* out,
 
 
 cdef int take_other_value(Arena arena, Span* rest, Decoder decoder, Value* out, int depth) except -1:
-    cdef Span ahead = rest[0], data
+    cdef Span ahead = rest[0]
     cdef int tag = take_byte(&ahead)
     cdef size_t index, count, weight = decoder.weight
-    cdef double real = 0
     if tag == VALUE_NONE:
         set_none(out)
     elif tag == VALUE_FALSE or tag == VALUE_TRUE:
         set_bool(out, tag == VALUE_TRUE)
-    elif tag == VALUE_FLOAT:
-        take(&ahead, 8, &data)
-        memcpy(&real, data.data, 8)
-        set_float(out, real)
     elif VALUE_TUPLE <= tag <= VALUE_DICT and depth < MAX_DEPTH // 2:
         count = take_count(&ahead)
         if tag == VALUE_TUPLE:

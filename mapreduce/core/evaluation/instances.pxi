@@ -5,14 +5,17 @@
 
 cimport cython
 from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.python cimport PyObject, PyUnicode_IS_ASCII
 from mapreduce.core.inline.strings cimport ascii_span
-from mapreduce.core.leaves.evaluator cimport DATACLASS, DECIMAL, NAMED_TUPLE, OBJECT, TUPLE, Value
+from mapreduce.core.leaves.evaluator cimport DATACLASS, DECIMAL, LIST, NAMED_TUPLE, OBJECT, TUPLE, Value
 from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
-from mapreduce.core.leaves.evaluator cimport Arena, is_text, set_value, tuple_value  # in values.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
+    Arena, count_in, is_text, items_in, set_value, tuple_value,
+)
 
 
 cdef enum:
@@ -103,6 +106,18 @@ cdef int op_instance_of(Arena arena, Value** args, Value* out) except -1:
     return has_fixed_parts(&made, 0) and set_value(out, made)
 
 
+cdef int op_instance_of_items(Arena arena, Value** args, Value* out) except -1:
+    """Make an instance, given its shape and a list of its fields."""
+    cdef Value made
+    if args[0].tag != OBJECT or args[1].tag != LIST:
+        return 0
+    cdef Value* fields = new_instance(arena, <Shape?>args[0].to.object, &made)
+    if made.size != count_in(args[1]):
+        return 0
+    memcpy(fields, items_in(args[1]), made.size * sizeof(Value))
+    return has_fixed_parts(&made, 0) and set_value(out, made)
+
+
 cdef int op_field_of_instance(Arena arena, Value** args, Value* out) except -1:
     """Read a field. A program's names and a shape's are interned, so equal ones have one address."""
     if not (is_instance(args[0]) and is_text(args[1])):
@@ -121,6 +136,7 @@ cdef int op_unnamed(Arena arena, Value** args, Value* out) except -1:
 
 
 define("instance_of", op_instance_of, 2, ANY)
+define("instance_of_items", op_instance_of_items, 2, 2)
 define("getattr", op_field_of_instance, 2, 2)
 define("sequence", op_unnamed, 1, 1)
 define("iterable", op_unnamed, 1, 1)

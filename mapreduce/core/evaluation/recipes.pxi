@@ -141,7 +141,8 @@ cdef inline bint is_recipe_of_class(Span recipe) noexcept:
 cdef Shape shape_for(Arena arena, Decoder decoder, Span recipe):
     """Return the shape of the objects that the recipe of a class builds, or None if they have none."""
     build = decoder.builder(recipe)
-    if build not in arena.shapes:
+    shape = arena.shapes.get(build, False)
+    if shape is False:
         description = describe_recipe(bytes_of(recipe), build)
-        arena.shapes[build] = Shape(*description) if description else None
-    return <Shape>arena.shapes[build]
+        shape = arena.shapes[build] = Shape(*description) if description else None
+    return <Shape>shape

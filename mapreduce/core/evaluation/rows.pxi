@@ -7,11 +7,13 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport filled, take, word_at
 from mapreduce.core.inline.cells cimport parse_boolean, parse_integer, parse_real
-from mapreduce.core.inline.python cimport PyDict_Copy, PyDict_SetItem, PyObject, PyUnicode_IS_ASCII, Py_REFCNT
-from mapreduce.core.inline.strings cimport ascii_span
+from mapreduce.core.inline.python cimport (
+    PyDict_Copy, PyDict_SetItem, PyObject, PyUnicode_DATA, PyUnicode_IS_ASCII, PyUnicode_KIND, Py_REFCNT,
+)
 from mapreduce.core.leaves.csv cimport CsvCell, CsvRows, put_cell_text
 from mapreduce.core.leaves.evaluator cimport ASCII, DICT, LIST, NONE, TEXT, Box, Value
 from mapreduce.core.native cimport Span
+from mapreduce.core.leaves.evaluator cimport is_ascii_span  # in characters.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, adopt_items, borrow, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport ListedRecords  # in records.pxi
 from mapreduce.core.leaves.evaluator cimport parse_iso_date  # in stamps.pxi
@@ -153,13 +155,14 @@ cdef inline int read_arrow_cell(Py_UCS4 code, Span values, Span offsets, size_t 
 
 
 cdef inline int text_of_cell(Arena arena, str text, CsvCell cell, Value* out) except -1:
-    if PyUnicode_IS_ASCII(text) and not cell.has_doubled_quote:
-        out[0] = text_value(Span(ascii_span(text).data + cell.start, cell.stop - cell.start), ASCII)
-        return 1
+    cdef Span inside = Span(<const uint8_t*>PyUnicode_DATA(text) + cell.start, cell.stop - cell.start)
+    if PyUnicode_KIND(text) == 1 and not cell.has_doubled_quote:
+        if PyUnicode_IS_ASCII(text) or is_ascii_span(inside):
+            return set_value(out, text_value(inside, ASCII))
     if not put_cell_text(&arena.scratch, text, cell):
         return 0
-    cdef bint is_ascii = not cell.has_doubled_quote and arena.scratch.size == cell.stop - cell.start
-    return arena.copy_text(filled(&arena.scratch), ASCII if is_ascii else TEXT, out)
+    cdef Span copy = filled(&arena.scratch)
+    return arena.copy_text(copy, ASCII if is_ascii_span(copy) else TEXT, out)
 
 
 cdef inline int parse_cell(Value* text, kind, Value* out) except -1:
