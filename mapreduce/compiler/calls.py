@@ -10,7 +10,7 @@ from typing import Any
 
 from mapreduce.analysis import pure
 from mapreduce.compiler import library, patterns
-from mapreduce.compiler.arguments import call_function, call_method
+from mapreduce.compiler.arguments import call_function, call_method, call_spreading
 from mapreduce.compiler.expressions import has_star, literal_in, quoted
 from mapreduce.compiler.loops import Loops
 from mapreduce.compiler.names import Held, Operand
@@ -105,7 +105,7 @@ class Calls(Loops):
     def _function(self, function: Any, node: ast.Call) -> Register:
         """Translate a call of a pure library function."""
         if has_star(node.args):
-            return self.builder.operate("", library.spreading(function), *self.spread_arguments(node))
+            return call_spreading(self.builder, function, *self.spread_arguments(node))
         is_plain = not node.keywords
         if function is sorted and len(node.args) == 1:
             return self._sorted(self._sequence(node.args[0]), node)
