@@ -261,12 +261,19 @@ cdef class GroupRecords(Records):
             return False
         if groups.overflow is None:
             return not groups.gather(self.gatherer, groups.most_bytes)
-        # A value takes up to twice what its object is taken to weigh, and both may be needed.
-        cdef size_t share_bytes = min(groups.most_bytes // 3, <size_t>MAX_ARENA_BYTES // 4)
-        groups.gather(self.gatherer, share_bytes)
-        if groups.is_cut:
-            self.take_the_rest(groups.most_bytes - share_bytes)
-        return True
+        # Values and their objects may both be needed. A value takes up to twice what its object is taken to
+        # weigh, but one that has parts takes far less, and so leaves room for more.
+        cdef size_t weight = 0, held_bytes, room = groups.most_bytes
+        while True:
+            groups.gather(self.gatherer, min(room // 3, <size_t>MAX_ARENA_BYTES // 4))
+            if not groups.is_cut:
+                return True
+            weight += groups.decoder.weight
+            held_bytes = self.arena.spent_bytes + 2 * self.gatherer.values.size() * sizeof(Value)
+            room = groups.most_bytes - min(groups.most_bytes, weight + held_bytes)
+            if room <= groups.most_bytes // 8 or held_bytes > MAX_ARENA_BYTES // 4:
+                self.take_the_rest(groups.most_bytes - min(groups.most_bytes, weight))
+                return True
 
     cdef int take_the_rest(self, size_t most_bytes) except -1:
         """Go on with a large group as objects, as the interpreter would get it."""
