@@ -145,8 +145,12 @@ def alike(random):
     return keys + [random.choice(OTHERS)] * (random.random() < 0.1)
 
 
+def _mixed(random):
+    return random.choice([0, 7, 2**53, random.uniform(-1, 1) * 10 ** random.randint(-4, 8)])
+
+
 def series(random):
-    return some(random.choice([real, small, lambda each: round(each.gauss(20, 5), 1)]))(random)
+    return some(random.choice([real, small, lambda each: round(each.gauss(20, 5), 1), _mixed]))(random)
 
 
 def _each(operations, *makers):
@@ -189,7 +193,8 @@ CASES = [
     *_each("a | [a, a] | str(a), f'{a}', bool(a) | -a | abs(a) | int(a) | float(a)", decimal),
     *_each(f"{COMPARED} | a + b | a - b | a * b | a / b | a += b; a | a.quantize(b)", amount, amount),
     *_each("x = {0.5: 1, 1: 2, a: 3}; [x.get(b) for _ in range(9)], x", amount, amount),
-    *_each("round(a, b)", decimal, small),
+    *_each("round(a, b) | f'{a:.{b % 12}f}'", decimal, small),
+    *_each(_spelled("{}(*a)", "Point Sale Slotted Loose"), lambda random: some(part)(random)[:2]),
     *_each("sum(a) | sum(a, Decimal(0)) | sum(a, 0.0)", some(amount)),
     *_each(
         "a.quantize(Decimal('0.01'), rounding=b) | a.quantize(Decimal(1), b)",

@@ -59,6 +59,7 @@ def test_keys_have_the_forms_and_originals_that_python_writes():
         "(Decimal('1.25') * 3 / 2 - 1).quantize(b, rounding=ROUND_HALF_UP), sum([b, b]), str(b)",
         "c.x, Sale(y=a, x=c).y.year, Frozen(x=1, y=b), sorted([Point(2), Point(1)])[0][0]",
         "math.log(2.5 // 1), [0] * 2, max(1, 2.0), statistics.median([2, 1])",
+        "statistics.mean([1, 2.5]), statistics.stdev([1, 2]), Sale(*[1, 2]).y, f'{b:.1f}'",
     ],
 )
 def test_cpython_is_not_asked_about_the_common_cases(operation, monkeypatch):
@@ -71,7 +72,8 @@ def test_cpython_is_not_asked_about_the_common_cases(operation, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "call", ["Frozen(a, b)", "Point(a, x=b)", "Point(y=a)", "Sale(a, z=b)", "date(a, day=b)"]
+    "call",
+    ["Frozen(a, b)", "Point(a, x=b)", "Point(y=a)", "Sale(a, z=b)", "Frozen(*[a, b])", "date(a, day=b)"],
 )
 def test_a_wrong_call_fails_as_in_python(call):
     assert not compare(IMPORTS + mapper_of(call), [(0, (1, 2, 3))]).compiled
@@ -127,9 +129,10 @@ CONTEXTS = [
 
 @pytest.mark.parametrize("settings", CONTEXTS, ids=repr)
 @pytest.mark.parametrize("text", ["1234.565", "1234.500", "1234.5", "0.000"])
-def test_the_decimal_context_is_obeyed_and_gets_its_flags(settings, text):
+@pytest.mark.parametrize("operation", ["a - a, a * 3, round(a, 2)", "f'{a:.2f}'"])
+def test_the_decimal_context_is_obeyed_and_gets_its_flags(operation, settings, text):
     outcomes = []
-    with module_of(mapper_of("a - a, a * 3, round(a, 2)")) as fresh:
+    with module_of(mapper_of(operation)) as fresh:
         for is_compiled in (False, True):
             runner, records = Runner(fresh()["code"], is_compiled=is_compiled), [(0, (Decimal(text), 0, 0))]
             with decimal.localcontext():
@@ -171,6 +174,17 @@ def test_a_reducers_records_are_the_same_objects_to_cpython_each_time():
     module = "def code(key, values):\n    return values.count(values[0]), values.index(values[1])\n"
     groups = [("key", [Loose(1, 2), Loose(1, 2)])]
     assert compare(module, groups, is_reducer=True, source="groups").compiled == 1
+
+
+@pytest.mark.parametrize(("count", "is_compiled"), [(1500, True), (4000, False)])
+def test_a_group_of_records_stays_compiled_while_its_objects_would_fit_too(count, is_compiled):
+    table = native.Table()
+    table.add(frame_of([("key", Point(each, 0.5)) for each in range(count)], keyed=True))
+    groups = native.Groups(table.in_order(), 1_500_000, lambda first, more: [*first, *more(PLENTY)])
+    with module_of("def code(key, points):\n    return sum(point.x for point in points)\n") as fresh:
+        runner = Runner(fresh()["code"], is_compiled=True, is_reducer=True)
+        assert run_to_the_end(runner, groups) == [("key", sum(range(count)))]
+    assert runner.share.compiled == is_compiled
 
 
 def test_a_shape_refuses_a_name_that_is_no_text():
