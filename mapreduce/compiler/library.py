@@ -3,6 +3,7 @@
 import ast
 import collections
 import functools
+import heapq
 import json
 import math
 import operator
@@ -68,7 +69,6 @@ _CONSUMERS = {
     **dict.fromkeys(["statistics.fmean", "statistics.mean", "statistics.median", "statistics.mode"], 0),
     **dict.fromkeys(["statistics.pstdev", "statistics.stdev", "statistics.quantiles"], 0),
     **dict.fromkeys(["statistics.pvariance", "statistics.variance"], 0),
-    **dict.fromkeys(["heapq.nlargest", "heapq.nsmallest"], 1),
 }
 _ITERATOR_MAKERS = frozenset({"enumerate", "filter", "finditer", "iter", "map", "range", "reversed", "zip"})
 # These take far longer than a look-up, and give what cannot change.
@@ -137,6 +137,11 @@ def part_of_path(text: str, name: str) -> object:
 
 def ranking(keys: Sequence[Any], reverse: Any) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
+
+
+def top_ranking(keys: Sequence[Any], reverse: bool, most: Any) -> list[int]:
+    take = heapq.nlargest if reverse else heapq.nsmallest
+    return take(most, range(len(keys)), key=keys.__getitem__)
 
 
 def position_of_min(keys: Sequence[Any]) -> int:

@@ -145,6 +145,15 @@ def alike(random):
     return keys + [random.choice(OTHERS)] * (random.random() < 0.1)
 
 
+def crowd(random):
+    """Return so many numbers that sorting deals them into buckets."""
+    scale, kind = 2 ** random.choice([1, 8, 9, 30, 63]), random.choice([int, float])
+    return [
+        kind(random.randrange(-scale, scale) >> random.choice([0, 20]))
+        for _ in range(random.randint(40, 120))
+    ]
+
+
 def _mixed(random):
     return random.choice([0, 7, 2**53, random.uniform(-1, 1) * 10 ** random.randint(-4, 8)])
 
@@ -205,11 +214,7 @@ CASES = [
     *_each("Point(y=a, x=b), Sale(a), Point(b), Loose(a) | Frozen(y=a, x=b)", part, part),
     *_each("Sale(a, a) | Sale(Point(a, b), (b,))", part, part),
     *_each("p = Sale(a, b); [p.x, p.y, p] | p = Loose(a, b); p == p, p in [p], p == Loose(a, b)", part, part),
-    *_each(
-        "p = Sale(a, b); [p, heapq.nlargest(1, [p], key=bool)] | p = Point(a, b); [p, p] if a else p",
-        part,
-        part,
-    ),
+    *_each("p = Sale(a, b); [p, dict.fromkeys([1], p)] | p = Point(a, b); [p, p] if a else p", part, part),
     *_each("x = [a]; p = Point(x, b); x.append(1) if a else 0; p", part, part),
     *_each(
         "a | a.x | a.y | a[-1] | a[:1] | len(a) | x, y = a; y, x | [x for x in a] | tuple(a) | bool(a)",
@@ -217,6 +222,8 @@ CASES = [
     ),
     *_each(f"{COMPARED} | {HASHED} | a + b", record, record),
     *_each("sorted(a) | sorted(a, reverse=True) | statistics.median(a) | a.index(a[-1])", alike),
+    *_each("heapq.nlargest(b, a) | heapq.nsmallest(b, enumerate(a), key=lambda x: x[1])", alike, small),
+    *_each("sorted(a) | sorted(a, key=lambda x: (x % 3, x), reverse=True)", crowd),
     *_each("sorted(range(len(a)), key=lambda i: a[i], reverse=len(a) > 9)", alike),
     *_each(_spelled("statistics.{}(a)", "mean median stdev pstdev variance pvariance"), series),
     *_each("a // b | a % b | divmod(a, b) | min(a, b), max(a, b)", real, real),

@@ -25,7 +25,7 @@ from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal, Inexact, Rounded, g
 
 cdef enum:
     DECIMAL_DIGITS = 18
-    MAX_PLACES = 15
+    DECIMAL_PLACES = 15
 
 
 cdef enum Rounding:
@@ -55,7 +55,7 @@ cdef inline bint are_decimals(Value* one, Value* other) noexcept:
 cdef inline int set_decimal(Value* out, int64_t coefficient, int places, bint is_zero_negative) noexcept:
     """Set `out` to a decimal and return 1, or return 0 if no value can hold it."""
     cdef int64_t limit = 1000 * ten_to(DECIMAL_DIGITS - 3)
-    if not (0 <= places <= MAX_PLACES and -limit < coefficient < limit):
+    if not (0 <= places <= DECIMAL_PLACES and -limit < coefficient < limit):
         return 0
     if places > 6 and -ten_to(places - 6) < coefficient < ten_to(places - 6):  # It has an exponent as text.
         return 0
@@ -251,7 +251,7 @@ cdef int op_quantize(Arena arena, Value** args, Value* out) except -1:
 
 
 cdef int op_round_decimal(Arena arena, Value** args, Value* out) except -1:
-    if not (args[0].tag == DECIMAL and args[1].tag == INT and 0 <= args[1].to.integer <= MAX_PLACES):
+    if not (args[0].tag == DECIMAL and args[1].tag == INT and 0 <= args[1].to.integer <= DECIMAL_PLACES):
         return 0
     return has_usual_context(arena) and set_quantized(arena, args[0], args[1].to.integer, arena.rounding, out)
 

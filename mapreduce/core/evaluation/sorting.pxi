@@ -1,11 +1,11 @@
 # Sorting and extremes. Each gives positions, so that the same code serves with `key=` and without.
 
 from libc.math cimport isnan
-from libc.stdint cimport INT64_MIN, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport INT64_MIN, UINT64_MAX, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from mapreduce.core.inline.buffers cimport equal, word_at
-from mapreduce.core.inline.python cimport swap_bytes
+from mapreduce.core.inline.python cimport leading_zeros, swap_bytes
 from mapreduce.core.leaves.evaluator cimport BOOL, FLOAT, INT, LIST, Box, Value
 from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport are_of_one_clock  # in calendar.pxi
@@ -25,6 +25,9 @@ from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
 
 cdef enum:
     SHORT_RUN = 6  # So few are sorted by insertion.
+    LONG_RUN = 48  # So many are first dealt into buckets by their ranks.
+    BUCKET_BITS = 8
+    BUCKETS = 1 << BUCKET_BITS
     MAX_SHARED_BYTES = 64  # Finding a longer beginning that texts share would be slow.
 
 
@@ -75,6 +78,36 @@ cdef void merge_sort(Ranked* entries, size_t count, Sorting* sorting) noexcept:
     memcpy(entries + left + right - half, spare + left, (half - left) * sizeof(Ranked))
 
 
+cdef void sort_by_buckets(Ranked* entries, size_t count, Sorting* sorting) noexcept:
+    """Sort stably. Each bucket has a narrower range of ranks, so this calls itself at most eight deep."""
+    cdef uint64_t least = UINT64_MAX, most = 0
+    cdef uint32_t[BUCKETS + 1] places
+    cdef size_t index, bucket, start = 0
+    if count < LONG_RUN:
+        merge_sort(entries, count, sorting)
+        return
+    for index in range(count):
+        least, most = min(least, entries[index].rank), max(most, entries[index].rank)
+    if least == most:
+        merge_sort(entries, count, sorting)
+        return
+    cdef int shift = max(64 - leading_zeros(most - least) - BUCKET_BITS, 0)
+    memset(places, 0, sizeof(places))
+    for index in range(count):
+        places[((entries[index].rank - least) >> shift) + 1] += 1
+    for bucket in range(BUCKETS):
+        places[bucket + 1] += places[bucket]
+    for index in range(count):
+        bucket = (entries[index].rank - least) >> shift
+        sorting.spare[places[bucket]] = entries[index]
+        places[bucket] += 1
+    memcpy(entries, sorting.spare, count * sizeof(Ranked))
+    for bucket in range(BUCKETS):  # Each place has moved on to its bucket's end.
+        if places[bucket] > start + 1:
+            sort_by_buckets(entries + start, places[bucket] - start, sorting)
+        start = places[bucket]
+
+
 cdef inline Value* head_of(Value* key) noexcept:
     """Return the first item of a tuple, and any other key as it is."""
     return key.to.items if is_any_tuple(key) and key.size else key
@@ -109,7 +142,7 @@ cdef bint set_ranks(Ranked* entries, size_t count) noexcept:
 
 cdef Ranked* sorted_entries(Arena arena, Value* keys, size_t count, Order wanted) except? NULL:
     """Return an entry for each key, such that each is `wanted` or TIED with the next, or else NULL."""
-    cdef Ranked* entries = <Ranked*>arena.allocate((count + count // 2) * sizeof(Ranked))
+    cdef Ranked* entries = <Ranked*>arena.allocate(2 * count * sizeof(Ranked))
     cdef size_t index
     for index in range(count):
         entries[index].key = &keys[index]
@@ -119,7 +152,7 @@ cdef Ranked* sorted_entries(Arena arena, Value* keys, size_t count, Order wanted
             entries[index].rank = ~entries[index].rank if has_ranks else 0
     cdef bint is_rank_enough = has_ranks and not (is_text(keys) or is_any_tuple(keys))
     cdef Sorting sorting = Sorting(entries + count, wanted, is_rank_enough, False)
-    merge_sort(entries, count, &sorting)
+    sort_by_buckets(entries, count, &sorting)
     if sorting.has_failed:
         return NULL
     return entries
@@ -134,10 +167,19 @@ cdef int op_ranking(Arena arena, Value** args, Value* out) except -1:
     cdef Ranked* entries = sorted_entries(arena, keys, count, AFTER if args[1].to.integer else BEFORE)
     if not entries:
         return 0
-    cdef Value* positions = arena.new_items(count)
+    cdef Value* positions = <Value*>(entries + count)  # The spare entries are as large as values.
     for index in range(count):
         positions[index] = int_value(entries[index].key - keys, INT)
     return make_sequence(arena, LIST, positions, count, out)
+
+
+cdef int op_top_ranking(Arena arena, Value** args, Value* out) except -1:
+    """Do as `op_ranking` does, but give at most as many positions as the third argument."""
+    cdef int64_t most = args[2].to.integer
+    if not (args[2].tag == INT and most >= 0 and op_ranking(arena, args, out)):
+        return 0
+    out.to.box.size = min(<int64_t>out.to.box.size, most)
+    return 1
 
 
 cdef int op_median(Arena arena, Value** args, Value* out) except -1:
@@ -244,6 +286,7 @@ cdef int op_most_common(Arena arena, Value** args, Value* out) except -1:
 
 
 define("ranking", op_ranking, 2, 2)
+define("top_ranking", op_top_ranking, 3, 3)
 define("picked", op_picked, 2, 2)
 define("take_over", op_take_over, 2, 2)
 define("position_of_min", op_position_of_min, 1, 1)

@@ -59,7 +59,7 @@ cdef inline int field_for(uint8_t directive) noexcept:
 
 # Reading. Each of these takes from the front of a span, and returns whether it could.
 
-cdef inline bint take_field(Span* rest, size_t width, int64_t* number) noexcept:
+cdef inline bint take_padded(Span* rest, size_t width, int64_t* number) noexcept:
     """Take exactly so many digits."""
     cdef uint64_t digits = 0
     cdef Span front = Span(rest.data, width)
@@ -86,10 +86,10 @@ cdef bint take_zone(Span* rest, int* zone) noexcept:
         zone[0] = UTC_ZONE
         return True
     cdef int sign = -1 if take_if(rest, c"-") else take_if(rest, c"+")
-    if not (sign and take_field(rest, 2, &hours)):
+    if not (sign and take_padded(rest, 2, &hours)):
         return False
     take_if(rest, c":")
-    if not take_field(rest, 2, &minutes) or minutes > 59 or (rest.size and c"0" <= rest.data[0] <= c":"):
+    if not take_padded(rest, 2, &minutes) or minutes > 59 or (rest.size and c"0" <= rest.data[0] <= c":"):
         return False
     zone[0] = zone_at(sign * (3600 * hours + 60 * minutes))
     return True
@@ -108,19 +108,19 @@ cdef bint take_month_name(Span* rest, bint is_short, int64_t* month) noexcept:
 
 cdef inline bint take_iso_day(Span* rest, Clock* clock) noexcept:
     return (
-        take_field(rest, 4, &clock.fields[YEAR])
-        and take_if(rest, c"-") and take_field(rest, 2, &clock.fields[MONTH])
-        and take_if(rest, c"-") and take_field(rest, 2, &clock.fields[DAY])
+        take_padded(rest, 4, &clock.fields[YEAR])
+        and take_if(rest, c"-") and take_padded(rest, 2, &clock.fields[MONTH])
+        and take_if(rest, c"-") and take_padded(rest, 2, &clock.fields[DAY])
     )
 
 
 cdef inline bint take_iso_time(Span* rest, Clock* clock) noexcept:
-    if not (take_field(rest, 2, &clock.fields[HOUR]) and take_if(rest, c":")):
+    if not (take_padded(rest, 2, &clock.fields[HOUR]) and take_if(rest, c":")):
         return False
-    if not take_field(rest, 2, &clock.fields[MINUTE]):
+    if not take_padded(rest, 2, &clock.fields[MINUTE]):
         return False
     if take_if(rest, c":"):
-        if not take_field(rest, 2, &clock.fields[SECOND]):
+        if not take_padded(rest, 2, &clock.fields[SECOND]):
             return False
         if take_if(rest, c".") or take_if(rest, c","):
             if not take_microseconds(rest, &clock.fields[MICROSECOND]):
@@ -156,14 +156,14 @@ cdef inline bint take_directive(Span* rest, uint8_t directive, Clock* clock) noe
         return directive == c"z" and take_zone(rest, &clock.zone)
     cdef int64_t* number = &clock.fields[field]
     if directive == c"Y":
-        return take_field(rest, 4, number)
+        return take_padded(rest, 4, number)
     if directive == c"f":
         return take_microseconds(rest, number)
     if directive in b"bB":
         return take_month_name(rest, directive == c"b", number)
     if directive != c"y":
-        return take_field(rest, 2, number) or take_field(rest, 1, number)
-    if not take_field(rest, 2, number):
+        return take_padded(rest, 2, number) or take_padded(rest, 1, number)
+    if not take_padded(rest, 2, number):
         return False
     number[0] += 2000 if number[0] < 69 else 1900
     return True
@@ -193,7 +193,7 @@ cdef int op_strptime(Arena arena, Value** args, Value* out) except -1:
 
 # Writing
 
-cdef int put_field(Buffer* out, uint32_t number, size_t width) except -1:
+cdef int put_padded(Buffer* out, uint32_t number, size_t width) except -1:
     """Write so many of a number's last digits, up to six, and return 1, for success."""
     cdef uint8_t[6] digits
     cdef size_t index
@@ -209,10 +209,10 @@ cdef int put_zone(Buffer* out, int zone, bint has_colon) except -1:
     if zone == NAIVE:
         return 1
     put_byte(out, c"-" if minutes < 0 else c"+")
-    put_field(out, abs(minutes) // 60, 2)
+    put_padded(out, abs(minutes) // 60, 2)
     if has_colon:
         put_byte(out, c":")
-    return put_field(out, abs(minutes) % 60, 2)
+    return put_padded(out, abs(minutes) % 60, 2)
 
 
 cdef int put_directive(Buffer* out, uint8_t directive, Clock* clock, int64_t ordinal) except -1:
@@ -226,17 +226,17 @@ cdef int put_directive(Buffer* out, uint8_t directive, Clock* clock, int64_t ord
             put(out, name_at(DAY_NAMES, weekday, directive == c"a"))
         return has_english_names()
     if field != CLOCK_FIELDS:
-        return put_field(out, clock.fields[field], 4 if directive == c"Y" else 6 if directive == c"f" else 2)
+        return put_padded(out, clock.fields[field], 4 if directive == c"Y" else 6 if directive == c"f" else 2)
     if directive == c"z":
         return put_zone(out, clock.zone, False)
     cdef int day = ordinal - first_of_month(clock.fields[YEAR], 1), week = iso_week_of(ordinal, &iso_year)
     if directive == c"j":
-        return put_field(out, day + 1, 3)
+        return put_padded(out, day + 1, 3)
     if directive in b"UW":  # Their weeks begin on Sunday and on Monday.
-        return put_field(out, (day + 7 - (weekday + (directive == c"U")) % 7) // 7, 2)
+        return put_padded(out, (day + 7 - (weekday + (directive == c"U")) % 7) // 7, 2)
     if directive == c"G":
-        return put_field(out, iso_year, 4)
-    return directive == c"V" and put_field(out, week, 2)
+        return put_padded(out, iso_year, 4)
+    return directive == c"V" and put_padded(out, week, 2)
 
 
 cdef int put_formatted_time(Buffer* out, Value* moment, Span format) except -1:
@@ -277,7 +277,7 @@ cdef int set_iso_text(Arena arena, Value* moment, bytes format, Value* out) exce
         return 0
     if moment.tag == DATETIME and moment.to.integer % SECOND_US:
         put_byte(text, c".")
-        put_field(text, moment.to.integer % SECOND_US, 6)
+        put_padded(text, moment.to.integer % SECOND_US, 6)
     put_zone(text, moment.size, True)
     return arena.copy_text(filled(text), ASCII, out)
 
