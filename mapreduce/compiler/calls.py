@@ -1,6 +1,7 @@
 """Translates calls of library functions and of the methods of values."""
 
 import ast
+import heapq
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -113,6 +114,8 @@ class Calls(Loops):
             return self._extreme(
                 library.position_of_min if function is min else library.position_of_max, node
             )
+        if function in (heapq.nlargest, heapq.nsmallest) and len(node.args) == 2:
+            return self._best(node, is_largest=function is heapq.nlargest)
         if function in (any, all) and is_plain and len(node.args) == 1:
             return self._first_that_is(node.args[0], deciding=function is any)
         if function is next and is_plain and 0 < len(node.args) <= 2:
@@ -213,6 +216,15 @@ class Calls(Loops):
             positions = self.operate(library.ranking, self._keys_of(unsorted, key), reverse)
         result = self.native("picked", unsorted, positions)
         return self.change("take_over", items, result) if in_place else result
+
+    def _best(self, node: ast.Call, *, is_largest: bool) -> Register:
+        """Translate `nlargest` or `nsmallest`."""
+        with self._changing_nothing(node):
+            most = self.value(node.args[0])
+            items = self._sequence(self._taken_one_by_one(node.args[1]))
+            keys = self._keys_of(items, self._options(node)[0])
+        positions = self.operate(library.top_ranking, keys, self.builder.literal(is_largest), most)
+        return self.native("picked", items, positions)
 
     def _extreme(self, position_of: Callable[..., int], node: ast.Call) -> Register:
         """Translate `min` or `max`."""
