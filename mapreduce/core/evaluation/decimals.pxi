@@ -24,7 +24,7 @@ from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal, Inexact, Rounded, g
 
 
 cdef enum:
-    DECIMAL_DIGITS = 18
+    COEFFICIENT_DIGITS = 18
     DECIMAL_PLACES = 15
 
 
@@ -54,7 +54,7 @@ cdef inline bint are_decimals(Value* one, Value* other) noexcept:
 
 cdef inline int set_decimal(Value* out, int64_t coefficient, int places, bint is_zero_negative) noexcept:
     """Set `out` to a decimal and return 1, or return 0 if no value can hold it."""
-    cdef int64_t limit = 1000 * ten_to(DECIMAL_DIGITS - 3)
+    cdef int64_t limit = 1000 * ten_to(COEFFICIENT_DIGITS - 3)
     if not (0 <= places <= DECIMAL_PLACES and -limit < coefficient < limit):
         return 0
     if places > 6 and -ten_to(places - 6) < coefficient < ten_to(places - 6):  # It has an exponent as text.
@@ -77,13 +77,13 @@ cdef int parse_decimal(Span rest, Value* out) noexcept:
     cdef bint is_negative = take_if(&rest, c"-")
     cdef size_t whole = take_digits(&rest, &digits)
     cdef size_t places = take_digits(&rest, &digits) if take_if(&rest, c".") else 0
-    if rest.size or not 0 < whole + places <= DECIMAL_DIGITS:
+    if rest.size or not 0 < whole + places <= COEFFICIENT_DIGITS:
         return 0
     return set_decimal(out, -<int64_t>digits if is_negative else <int64_t>digits, places, is_negative)
 
 
 cdef struct DecimalText:
-    uint8_t bytes[DECIMAL_DIGITS + 6]
+    uint8_t bytes[COEFFICIENT_DIGITS + 6]
 
 
 cdef Span decimal_span(Value* number, DecimalText* room) noexcept:
@@ -126,7 +126,7 @@ cdef inline int has_usual_context(Arena arena) except -1:
 
 cdef int look_at_context(Arena arena) except -1:
     context = getcontext()
-    is_wide = context.prec >= DECIMAL_DIGITS and context.Emin < -99 and context.Emax > 99
+    is_wide = context.prec >= COEFFICIENT_DIGITS and context.Emin < -99 and context.Emax > 99
     arena.rounding, arena.has_set_rounded, arena.has_set_inexact = ODD_ROUNDING, False, False
     if is_wide and not (context.clamp or context.traps[Inexact] or context.traps[Rounded]):
         if context.rounding == ROUND_HALF_EVEN:
