@@ -1,8 +1,8 @@
 # The operations on numbers. An integer that needs more than 64 bits is left to CPython.
 
 from libc.math cimport (
-    M_PI, ceil, copysign, cos, exp, fabs, floor, fmod, isfinite, isnan, isnormal, log, log10, log2, nearbyint,
-    pow, sin, sqrt,
+    M_PI, ceil, copysign, cos, exp, fabs, floor, fma, fmod, isfinite, isnan, isnormal, log, log10, log2,
+    nearbyint, pow, sin, sqrt,
 )
 from libc.stdint cimport INT64_MIN, int64_t
 
@@ -19,6 +19,17 @@ from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, int_value, is_integer, is_number, is_sequence, is_text, items_in, set_bool, set_float,
     set_int, set_value, span_in, tuple_value,
 )
+
+
+cdef extern from *:
+    """
+    #ifdef __GLIBC__
+    #define HAS_CLOSE_POW 1
+    #else
+    #define HAS_CLOSE_POW 0
+    #endif
+    """
+    const bint HAS_CLOSE_POW  # The error of `pow` is below 0.55 of the last place.
 
 
 cdef inline bint are_integers(Value** args) noexcept:
@@ -97,9 +108,20 @@ cdef int op_divmod(Arena arena, Value** args, Value* out) except -1:
     return set_value(out, tuple_value(pair, 2))
 
 
+cdef inline int set_square(Value* out, double real) noexcept:
+    """Set what `pow` gives for a square. Return 0 if that is so near a tie that `pow` may round otherwise."""
+    cdef double square = real * real
+    if not (HAS_CLOSE_POW and 1e-200 < square < 1e200):
+        return 0
+    return square + fma(real, real, -square) * 1.125 == square and set_float(out, square)
+
+
 cdef int op_pow(Arena arena, Value** args, Value* out) except -1:
     cdef int64_t result = 1
     cdef double real
+    if args[0].tag == FLOAT and args[1].tag == INT and args[1].to.integer == 2:
+        if set_square(out, args[0].to.real):
+            return 1
     if are_integers(args):
         if not 0 <= args[1].to.integer < 64:
             return 0

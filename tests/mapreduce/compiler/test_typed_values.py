@@ -187,6 +187,14 @@ def test_a_group_of_records_stays_compiled_while_its_objects_would_fit_too(count
     assert runner.share.compiled == is_compiled
 
 
+def test_a_square_is_what_pow_gives_even_where_a_product_is_not():
+    random = Random(2)
+    numbers = [random.lognormvariate(0, 9) for _ in range(20_000)]
+    assert compare(
+        mapper_of("[x**2 for x in a]"), [(0, (numbers, 0, 0))], source="frame", collectors=["pairs"]
+    ).compiled
+
+
 def test_a_shape_refuses_a_name_that_is_no_text():
     with pytest.raises(TypeError):
         evaluator.Shape((1,), tuple, True, None)
