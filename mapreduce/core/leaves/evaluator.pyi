@@ -5,10 +5,6 @@ from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.core.native import Collector, Loop, Peekable
 
 @final
-class CharacterClass:
-    def __init__(self, matches: Callable[[str], object]) -> None: ...
-
-@final
 class Shape:
     def __init__(
         self,
@@ -40,6 +36,7 @@ class RowRecords(ListedRecords):
         self, column: int, layout: str, offset: int, valid: object, data: object, ends: object = ...
     ) -> None: ...
 
+def translating_s() -> float: ...
 def line_records(data: bytes, first: int | None) -> LineRecords | None: ...
 def json_records(
     lines: LineRecords,
