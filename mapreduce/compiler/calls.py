@@ -1,6 +1,7 @@
 """Translates calls of library functions and of the methods of values."""
 
 import ast
+import heapq
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,6 +10,7 @@ from typing import Any
 
 from mapreduce.analysis import pure
 from mapreduce.compiler import library
+from mapreduce.compiler.arguments import call_function, call_method, call_spreading
 from mapreduce.compiler.expressions import has_star, literal_in, quoted
 from mapreduce.compiler.names import Held, Operand
 from mapreduce.compiler.patterns import Patterns
@@ -98,14 +100,16 @@ class Calls(Patterns):
     def _function(self, function: Any, node: ast.Call) -> Register:
         """Translate a call of a pure library function."""
         if has_star(node.args):
-            return self.builder.operate("", library.spreading(function), *self.spread_arguments(node))
+            return call_spreading(self.builder, function, *self.spread_arguments(node))
         is_plain = not node.keywords
         if function is sorted and len(node.args) == 1:
             return self._sorted(self._sequence(node.args[0]), node)
-        if function in (min, max) and node.args:
+        if function in (min, max) and node.args and not (is_plain and len(node.args) > 1):
             return self._extreme(
                 library.position_of_min if function is min else library.position_of_max, node
             )
+        if function in (heapq.nlargest, heapq.nsmallest) and len(node.args) == 2:
+            return self._best(node, is_largest=function is heapq.nlargest)
         if function in (any, all) and is_plain and len(node.args) == 1:
             return self._first_that_is(node.args[0], deciding=function is any)
         if function is next and is_plain and 0 < len(node.args) <= 2:
@@ -119,12 +123,7 @@ class Calls(Patterns):
         if function is dict and is_plain and len(node.args) == 1:
             node = ast.Call(node.func, [self._taken_one_by_one(node.args[0])], [])
         operands, keywords = self.arguments(node, library.consumed_position(function))
-        return self.builder.operate(
-            library.operation_for(function),
-            library.definition_for(function, len(operands)),
-            operands,
-            keywords,
-        )
+        return call_function(self.builder, function, operands, keywords)
 
     def _method(self, owner: ast.expr, name: str, node: ast.Call) -> Register:
         """Translate a call of a method of some value."""
@@ -142,7 +141,7 @@ class Calls(Patterns):
             return self.formatted(fields, self.arguments(node)[0])
         receiver = self.value(owner)
         operands, keywords = self.arguments(node, 0 if name == "join" else None)
-        return self.builder.operate(f".{name}", name, [receiver, *operands], keywords)
+        return call_method(self.builder, name, [receiver, *operands], keywords)
 
     def _is_function(self, node: ast.expr) -> bool:
         return isinstance(node, ast.Lambda) or self.is_helper(ast.Call(node, [], []))
@@ -198,6 +197,15 @@ class Calls(Patterns):
             positions = self.operate(library.ranking, self._keys_of(unsorted, key), reverse)
         result = self.native("picked", unsorted, positions)
         return self.change("take_over", items, result) if in_place else result
+
+    def _best(self, node: ast.Call, *, is_largest: bool) -> Register:
+        """Translate `nlargest` or `nsmallest`."""
+        with self._changing_nothing(node):
+            most = self.value(node.args[0])
+            items = self._sequence(self._taken_one_by_one(node.args[1]))
+            keys = self._keys_of(items, self._options(node)[0])
+        positions = self.operate(library.top_ranking, keys, self.builder.literal(is_largest), most)
+        return self.native("picked", items, positions)
 
     def _extreme(self, position_of: Callable[..., int], node: ast.Call) -> Register:
         """Translate `min` or `max`."""

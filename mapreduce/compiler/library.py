@@ -3,12 +3,16 @@
 import ast
 import collections
 import functools
+import heapq
 import json
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
+from types import BuiltinFunctionType
 from typing import Any
 
 from mapreduce.analysis import pure
@@ -51,7 +55,11 @@ _OPERATIONS = (
     *(abs, bool, dict, float, int, isinstance, len, list, round, set, str, sum, tuple),
     *(math.ceil, math.floor, math.isfinite, math.isnan, math.sqrt, json.loads),
     *(collections.Counter, collections.defaultdict),
+    *(date, datetime, timedelta, Decimal, divmod, format, min, max),
+    *(math.cos, math.exp, math.log, math.log2, math.log10, math.radians, math.sin),
 )
+# The same for methods of classes, whose operations have their qualified names.
+_CLASS_METHODS = (date.fromisoformat, datetime.fromisoformat, datetime.fromtimestamp, datetime.strptime)
 # The methods that change their object and that the evaluator has. It never asks CPython about one.
 MUTATORS = frozenset({"add", "append", "extend", "pop", "setdefault", "update"})
 # For each function that only goes through one argument, to its end: the position of that argument.
@@ -60,7 +68,7 @@ _CONSUMERS = {
     **dict.fromkeys(["builtins.sum", "builtins.tuple", "collections.Counter", "math.fsum", "math.prod"], 0),
     **dict.fromkeys(["statistics.fmean", "statistics.mean", "statistics.median", "statistics.mode"], 0),
     **dict.fromkeys(["statistics.pstdev", "statistics.stdev", "statistics.quantiles"], 0),
-    **dict.fromkeys(["heapq.nlargest", "heapq.nsmallest"], 1),
+    **dict.fromkeys(["statistics.pvariance", "statistics.variance"], 0),
 }
 _ITERATOR_MAKERS = frozenset({"enumerate", "filter", "finditer", "iter", "map", "range", "reversed", "zip"})
 # These take far longer than a look-up, and give what cannot change.
@@ -69,6 +77,10 @@ _SLOW_PARSERS = frozenset({"strptime", "urlparse", "urlsplit"})
 
 def operation_for(function: object) -> str:
     """Return the name of the evaluator's operation for a library function, or "" if it has none."""
+    if isinstance(function, BuiltinFunctionType) and function in _CLASS_METHODS:
+        return function.__qualname__
+    if getattr(function, "__module__", "") == "statistics":  # It is slow to import, so it goes by its name.
+        return f"statistics.{getattr(function, '__name__', '')}"
     return getattr(function, "__name__", "") if any(function is each for each in _OPERATIONS) else ""
 
 
@@ -125,6 +137,11 @@ def part_of_path(text: str, name: str) -> object:
 
 def ranking(keys: Sequence[Any], reverse: Any) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
+
+
+def top_ranking(keys: Sequence[Any], reverse: bool, most: Any) -> list[int]:
+    take = heapq.nlargest if reverse else heapq.nsmallest
+    return take(most, range(len(keys)), key=keys.__getitem__)
 
 
 def position_of_min(keys: Sequence[Any]) -> int:

@@ -5,6 +5,16 @@ from typing import Any, Self, final
 from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.core.native import Collector, Loop, Peekable
 
+@final
+class Shape:
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        build: Callable[[tuple[Any, ...]], object],
+        is_tuple: bool,
+        find_recipe: Callable[[], bytes | None] | None,
+    ) -> None: ...
+
 class Records(Peekable):
     def __iter__(self) -> Self: ...
     def __next__(self) -> tuple[Any, Any]: ...
