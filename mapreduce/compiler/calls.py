@@ -103,7 +103,8 @@ class Calls(Patterns):
             return call_spreading(self.builder, function, *self.spread_arguments(node))
         is_plain = not node.keywords
         if function is sorted and len(node.args) == 1:
-            return self._sorted(self._sequence(node.args[0]), node)
+            has_key = any(keyword.arg != "reverse" for keyword in node.keywords)
+            return self._sorted(self._sequence(node.args[0], "sequence" if has_key else "sortable"), node)
         if function in (min, max) and node.args and not (is_plain and len(node.args) > 1):
             return self._extreme(
                 library.position_of_min if function is min else library.position_of_max, node
@@ -159,8 +160,8 @@ class Calls(Patterns):
         self.each(node.args[0], add)
         return nothing
 
-    def _sequence(self, node: ast.expr) -> Register:
-        return self.builder.operate("sequence", library.listed, [self.collected(node)])
+    def _sequence(self, node: ast.expr, operation: str = "sequence") -> Register:
+        return self.builder.operate(operation, library.listed, [self.collected(node)])
 
     def _options(self, node: ast.Call, *names: str) -> tuple[KeyFunction | None, dict[str, Register]]:
         """Translate a call's keywords in their order. Return what `key=` gives, and the others by name."""

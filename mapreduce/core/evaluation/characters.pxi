@@ -11,7 +11,6 @@ from mapreduce.core.leaves.evaluator cimport span_in, text_value  # in values.px
 
 
 cdef extern from "Python.h":
-    bint Py_UNICODE_ISLINEBREAK(Py_UCS4 char)
     bint Py_UNICODE_ISSPACE(Py_UCS4 char)
 
 

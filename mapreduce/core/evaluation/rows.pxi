@@ -90,22 +90,35 @@ cdef class RowRecords(ListedRecords):
     def fill_from_csv(self, column, CsvRows rows not None, size_t position, kind):
         """Fill a column with the cells at a position, as one of the types that `types=` allows.
 
-        Return False unless each has a usual spelling. With None for the column, the cells are only checked.
+        Return the index of each row whose cell has an unusual spelling. With None for the column, the cells
+        are only checked.
         """
         cdef Value unused, text
         cdef Value* cells = &unused if column is None else self.first_cell(column)
         cdef size_t row, stride = 0 if column is None else self.width
         if position >= rows.width or rows.cells.size() != self.count * rows.width:
             raise IndexError("the rows have no such cells")
+        cdef list unusual = []
         self.arena.own(rows.text)
         for row in range(self.count):
             if not text_of_cell(self.arena, rows.text, rows.cells[row * rows.width + position], &text):
-                return False
-            if kind is str:
+                unusual.append(row)
+            elif kind is str:
                 cells[row * stride] = text
             elif not parse_cell(&text, kind, &cells[row * stride]):
-                return False
-        return True
+                unusual.append(row)
+        return unusual
+
+    def part(self, size_t start, size_t stop):
+        """Return the records from one index up to another."""
+        if not start <= stop <= self.count:
+            raise IndexError("there are no such records")
+        cdef RowRecords part = RowRecords(self.key, self.names, self.width, stop - start)
+        part.arena.own(self)
+        part.is_only_read = self.is_only_read
+        cdef Value* first = self.cells.data() + start * self.width
+        memcpy(part.cells.data(), first, part.count * self.width * sizeof(Value))
+        return part
 
     def fill_from_arrow(self, size_t column, str layout not None, size_t offset, valid, data, ends=None):
         """Fill a column from the buffers of a valid Arrow array, given its format in the C interface."""

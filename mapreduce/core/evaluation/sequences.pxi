@@ -86,6 +86,17 @@ cdef int op_sequence(Arena arena, Value** args, Value* out) except -1:
     return set_value(out, args[0][0]) if is_sequence(args[0]) else op_list(arena, args, out)
 
 
+cdef int op_sortable(Arena arena, Value** args, Value* out) except -1:
+    """Give a set's members in any order if they are all texts, of which no two can tie when sorted."""
+    cdef size_t index
+    if args[0].tag != SET:
+        return op_sequence(arena, args, out)
+    for index in range(args[0].to.box.size):
+        if not is_text(&args[0].to.box.items[index]):
+            return 0
+    return copy_sequence(arena, LIST, args[0].to.box.items, args[0].to.box.size, out)
+
+
 cdef int op_freeze(Arena arena, Value** args, Value* out) except -1:
     """Have the evaluator give up on any later change to a value."""
     freeze(arena, args[0])
@@ -176,7 +187,11 @@ cdef int op_pop(Arena arena, Value** args, Value* out) except -1:
     arena.make_room(box, 0)
     cdef Value popped = box.items[at]
     box.size -= 1
-    memmove(&box.items[at], &box.items[at + 1], (box.size - at) * sizeof(Value))
+    if at == 0 and box.capacity:  # A list may stand for a deque.
+        box.items += 1
+        box.capacity -= 1
+    else:
+        memmove(&box.items[at], &box.items[at + 1], (box.size - at) * sizeof(Value))
     return set_value(out, popped)
 
 
@@ -274,6 +289,7 @@ define("tuple", op_tuple, 1, 1)
 define("list", op_list, 0, 1)
 define("iterable", op_iterable, 1, 1)
 define("sequence", op_sequence, 1, 1)
+define("sortable", op_sortable, 1, 1)
 define("freeze", op_freeze, 1, 1)
 define("immutable", op_immutable, 1, 1)
 define("len", op_len, 1, 1)

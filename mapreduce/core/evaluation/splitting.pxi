@@ -1,19 +1,23 @@
 # The operations that cut a string into parts. Each part points into the string.
 
-from libc.stdint cimport uint32_t, uint64_t, uint8_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from mapreduce.core.inline.buffers cimport bytes_below, bytes_equal, word_at
 from mapreduce.core.inline.python cimport lowest_bit
 from mapreduce.core.leaves.evaluator cimport INT, LIST, NONE, Box, Value
 from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
-    Py_UNICODE_ISLINEBREAK, after_character, character_at, find_last_part, find_part, is_space_at, part_of,
+    after_character, character_at, find_last_part, find_part, is_space_at, part_of,
 )
 from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport are_texts  # in strings.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, is_text, set_int, set_value, span_in, tuple_value,
 )
+
+
+cdef extern from "Python.h":
+    bint Py_UNICODE_ISLINEBREAK(Py_UCS4 char)
 
 
 cdef inline size_t next_space(Span text, size_t at) noexcept:
@@ -54,9 +58,7 @@ cdef int op_split(Arena arena, Value** args, Value* out) except -1:
     cdef Value parts
     cdef Box* box = arena.new_box(LIST, min(args[0].size // 4 + 2, <uint32_t>4096), &parts)
     cdef uint64_t most_cuts = limit.to.integer if limit else -1  # A negative limit becomes a huge one.
-    if separator and separator.size == 1 and not limit:
-        split_at_byte(arena, args[0], separator.to.text[0], box)
-    elif separator:
+    if separator:
         split_at(arena, args[0], span_in(separator), most_cuts, box)
     else:
         split_words(arena, args[0], most_cuts, box)
@@ -82,23 +84,6 @@ cdef inline int split_at(Arena arena, Value* whole, Span separator, uint64_t mos
         arena.append(parts, part_of(whole, start, stop))
         start = stop + separator.size
     return arena.append(parts, part_of(whole, start, whole.size))
-
-
-cdef inline int split_at_byte(Arena arena, Value* whole, uint8_t separator, Box* parts) except -1:
-    """Do the commonest case of `split_at`. Parts are mostly too short for `memchr` to pay."""
-    cdef Span text = span_in(whole)
-    cdef size_t stop, start = 0, at = 0
-    cdef uint64_t marks
-    while at < text.size:
-        marks = bytes_equal(word_at(text, at), separator)
-        while marks:
-            stop = at + (lowest_bit(marks) >> 3)
-            if stop >= text.size:  # The separator is a zero, like those that fill the last word.
-                break
-            arena.append(parts, part_of(whole, start, stop))
-            start, marks = stop + 1, marks & (marks - 1)
-        at += 8
-    return arena.append(parts, part_of(whole, start, text.size))
 
 
 cdef int op_count_words(Arena arena, Value** args, Value* out) except -1:

@@ -24,6 +24,7 @@ cdef class CsvRows:
     cdef vector[CsvCell] cells  # row after row, with `width` in each
     cdef size_t width, next_cell
 
+    cdef object row_from(self, size_t first)
     cdef object text_in(self, CsvCell cell)
 
 

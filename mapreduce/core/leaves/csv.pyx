@@ -127,10 +127,20 @@ cdef class CsvRows:
         return self
 
     def __next__(self):
-        cdef size_t column, first = self.next_cell
-        if first >= self.cells.size():
+        if self.next_cell >= self.cells.size():
             raise StopIteration
         self.next_cell += self.width
+        return self.row_from(self.next_cell - self.width)
+
+    def at(self, size_t index):
+        """Return what is yielded for the row at an index."""
+        if index >= len(self):
+            raise IndexError("there is no such row")
+        return self.row_from(index * self.width)
+
+    cdef inline object row_from(self, size_t first):
+        """Return the key, and the row that begins at this cell."""
+        cdef size_t column
         if not self.names:
             return self.key, [self.text_in(self.cells[first + column]) for column in range(self.width)]
         row = PyDict_Copy(self.template)

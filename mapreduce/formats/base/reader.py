@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import partial
 from itertools import islice
+from operator import length_hint
 from typing import Any, BinaryIO, NamedTuple
 
 from msgspec.structs import replace
@@ -36,6 +37,11 @@ class Batch(NamedTuple):
     place: Callable[[int], str]  # gives a record's place for an error, such as `line 3: "text"`, by its index
     length: int = 0  # the number of records, for progress, if `records` is an iterator whose length is known
     table: Any = None  # the Arrow batch that the records were made from, if any
+
+    def part(self, first: int, records: Iterable[tuple[Any, Any]]) -> "Batch":
+        """Return a batch of records that have the places of this one's from the index `first` on."""
+        place = self.place
+        return Batch(records, lambda index: place(first + index), length_hint(records))
 
 
 class Reader(InputFormat):

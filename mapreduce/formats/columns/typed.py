@@ -144,13 +144,7 @@ def converted(source: Source, batch: Batch, convert: Callable[[Any], Any]) -> It
         try:
             good.append((key, convert(row)))
         except ValueError as error:
-            yield _part_of(batch, first, good)
+            yield batch.part(first, good)
             good, first = [], index + 1
             source.reject(batch.place(index), str(error))
-    yield _part_of(batch, first, good)
-
-
-def _part_of(batch: Batch, first: int, records: list[tuple[Any, Any]]) -> Batch:
-    """Return a batch of `records`, which have the places of those in `batch` from the index `first` on."""
-    place = batch.place
-    return Batch(records, lambda index: place(first + index))
+    yield batch.part(first, good)

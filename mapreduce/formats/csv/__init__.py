@@ -3,13 +3,14 @@
 `head` finds a file's delimiter and columns, `boundaries` where its records end, and `rows` their cells.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from msgspec.structs import replace
 
 from mapreduce.core.leaves.csv import CsvRows
+from mapreduce.core.native import Peekable
 from mapreduce.formats.base.reader import Batch, LineReader
 from mapreduce.formats.base.writer import AUTO, PairBatch, Table
 from mapreduce.formats.columns.partitions import partition_cells, recorded_partition
@@ -82,14 +83,15 @@ class Csv(LineReader, TableWriter):
         if self.column_types:
             require_columns(source, head, self.column_types)
         convert = partial(typed_row, self.column_types, from_text)
-        for batch in batches:
-            if source.wants.spares_objects and isinstance(batch.records, CsvRows):
+        for whole in batches:
+            parts: Iterable[Batch] = [whole]
+            if source.wants.spares_objects and isinstance(whole.records, CsvRows):
                 from mapreduce.formats.csv.views import viewed
 
-                if records := viewed(source, batch.records, head, folders, self.column_types):
-                    yield batch._replace(records=records)
-                    continue
-            yield from converted(source, batch, convert) if self.column_types else [batch]
+                parts = viewed(source, whole, head, folders, self.column_types)
+            for batch in parts:
+                is_typed = not self.column_types or isinstance(batch.records, Peekable)
+                yield from [batch] if is_typed else converted(source, batch, convert)
 
     def survey(self, source: Source) -> boundaries.Survey:
         """Count a split's lines, and find how it ends if it begins inside a quoted cell, and if outside."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
-from mapreduce.core.leaves.csv import csv_rows
+from mapreduce.core.leaves.csv import CsvRows, csv_rows
 from mapreduce.core.leaves.text import count_line_feeds
 from mapreduce.formats.base.reader import Batch, placed
 from mapreduce.formats.columns.hive import HiveColumns
@@ -53,16 +53,16 @@ def read_rows(source: Source, head: Head, folders: HiveColumns, *, unescape: boo
     for number, text in whole_records(source, dialect, head.first_line):
         has_escapes = unescape and may_have_escapes(text)
         make = partial(records_of, has_escapes=has_escapes)
-        records: Iterable[tuple[Any, Any]] | None = None
+        records: CsvRows | None = None
         if not (source.undecodable(text) or _needs_care(text, head)):
             # With no names the core gives lists, whose cells can be unescaped before the dicts are made.
             records = cut_in_bulk(text, path, () if has_escapes else names, partition)
         if records is None:  # The text needs care, or the core has found an irregular row in it.
             yield from _one_by_one(source, all_records(number, text, dialect), head, make)
             continue
-        if has_escapes:
-            records = make(row for _, row in records)
-        yield Batch(records, place=_locator(source, number, text, head), length=count_line_feeds(text))
+        place = _locator(source, number, text, head, rows=len(records))
+        made = make(row for _, row in records) if has_escapes else records
+        yield Batch(made, place=place, length=count_line_feeds(text))
 
 
 def _needs_care(text: str, head: Head) -> bool:
@@ -81,10 +81,23 @@ def _may_repeat_header(text: str, head: Head) -> bool:
     return bool(re.search(f"{header}(?=[\r\n])(?<![^\r\n\ufeff]{header})", text))
 
 
-def _locator(source: Source, number: int, text: str, head: Head) -> Callable[[int], str]:
-    """Return the function that gives a record's place in this text. The records are found only if asked."""
-    records = cache(lambda: list(filled_records(number, text, head.dialect)))
-    return lambda index: records()[index].place(source)
+def _locator(source: Source, number: int, text: str, head: Head, *, rows: int) -> Callable[[int], str]:
+    """Return the function that gives a record's place in a text that has so many regular rows."""
+
+    @cache
+    def lines() -> list[str]:
+        return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")[:-1]
+
+    @cache
+    def records() -> list[CsvRecord]:
+        return list(filled_records(number, text, head.dialect))
+
+    def place(index: int) -> str:
+        if len(lines()) == rows:  # No row spans lines, so the slow search for their ends is not needed.
+            return source.quote(number + index, lines()[index])
+        return records()[index].place(source)
+
+    return place
 
 
 def _one_by_one(source: Source, records: Iterator[CsvRecord], head: Head, make: Maker) -> Iterator[Batch]:

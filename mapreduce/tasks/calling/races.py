@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from types import GeneratorType
 from typing import Any
 
-from mapreduce.analysis.pure import is_inert
+from mapreduce.analysis.pure import is_inert, is_record
 from mapreduce.context import Context, count_into
 
 FIRST_RECORDS = 16
@@ -100,7 +100,10 @@ def _are_the_same(one: Any, other: Any) -> bool:
         return one is other
     if isinstance(one, dict):
         return _are_the_same(list(one.items()), list(other.items()))
-    if type(one) in (list, tuple, set, frozenset):
+    if is_record(type(one)) and not isinstance(one, tuple):
+        names = list(one.__dataclass_fields__)
+        return _are_the_same(*([getattr(each, name, None) for name in names] for each in (one, other)))
+    if type(one) in (list, tuple, set, frozenset) or is_record(type(one)):
         return len(one) == len(other) and all(map(_are_the_same, one, other))
     if type(one) in (int, str, bytes):
         return bool(one == other)

@@ -101,3 +101,9 @@ def test_the_parts_of_a_path_are_compiled():
         "yield Path(items).stem, (Path(items).name, Path(items).suffix)"
     )
     assert compare(module, list(enumerate(["a/b.tar.gz", "", "/x/.rc", "é/", 7]))).compiled == 4
+
+
+@pytest.mark.parametrize("options", ["", ", reverse=True", ", key=len", ", key=lambda x: 0"])
+def test_a_set_is_sorted_with_its_ties_in_pythons_order(options):
+    records = [(0, list("the quick brown fox")), (1, ["b", "é", "ab", ""]), (2, ["a", 1]), (3, [])]
+    assert compare(mapper(f"yield key, sorted({{x for x in items}}{options})"), records).compiled >= 3
