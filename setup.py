@@ -1,5 +1,6 @@
 """Builds the compiled core. All else about the package is in pyproject.toml."""
 
+import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,6 @@ from contextlib import suppress
 from copy import copy
 from pathlib import Path
 
-from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -22,6 +22,7 @@ FLAGS = ["-O2", "-g0", *INLINING, "-Wno-unused-command-line-argument"]
 if SANITIZERS:
     FLAGS = ["-O1", "-g1", f"-fsanitize={SANITIZERS}", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"]
     FLAGS += ["-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
+FLAGS += ["-std=c++11", "-DCYTHON_ATOMICS=0"]  # Every module has fewer headers to read.
 FLAGS += ["-Wno-sign-compare", "-Wno-unused-function"]  # Cython's C++ has both.
 
 
@@ -45,17 +46,21 @@ class BuildCore(build_ext):
 
     def build_extensions(self) -> None:
         """Translate the modules one by one, and compile each in the background as soon as it is ready."""
+        gc.disable()  # Cython would spend a third of its time there, to save 150 MB.
         with ThreadPoolExecutor(os.cpu_count()) as compilers:
             builds = [
                 compilers.submit(self.build_extension, self.translated(extension))
                 for extension in self.extensions
                 if self.is_forced or not module_of(extension).is_built(Path(self.build_lib))
             ]
+        gc.freeze()  # Python collects at exit all the same, which would take a second.
         for build in builds:
             build.result()
 
     def translated(self, extension: Extension) -> Extension:
         """Return the extension with C++ for its source, which ends with the digest of the Cython files."""
+        from Cython.Build import cythonize  # pip runs this file three times, and only once to build.
+
         digest = module_of(extension).digest()
         (generated,) = cythonize(
             [extension], build_dir=self.build_temp, compiler_directives=DIRECTIVES, force=True, quiet=True

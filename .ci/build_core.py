@@ -23,8 +23,8 @@ def python_with_cython() -> Path:
     python, stamp = tools / "bin/python", tools / "has-tools"
     needs = tomllib.loads(Path("pyproject.toml").read_text())["build-system"]["requires"]
     if not (python.exists() and stamp.exists() and stamp.read_text() == repr(needs)):
-        toolchain.make_venv(tools)
-        if subprocess.call([python, *toolchain.PIP_INSTALL, *needs]):
+        pip = toolchain.make_venv(tools)
+        if subprocess.call([*pip, *needs]):
             sys.exit(1)
         stamp.write_text(repr(needs))
     return python

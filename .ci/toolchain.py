@@ -8,7 +8,7 @@ import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
-PIP_INSTALL = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+_INSTALL = ["install", "--quiet", "--disable-pip-version-check"]
 
 
 def check() -> None:
@@ -25,13 +25,31 @@ def check() -> None:
         )
 
 
-def make_venv(folder: Path) -> None:
-    """Make a virtual environment with pip, or exit with advice if this Python cannot."""
+def make_venv(folder: Path) -> list[str | Path]:
+    """Make a virtual environment if need be, and return the command that installs packages into it.
+
+    Exit with advice if this Python cannot.
+    """
     import venv
 
-    if not find_spec("ensurepip"):
-        sys.exit("mapreduce needs Python's venv module: `apt install python3-venv`.")
-    venv.create(folder, with_pip=True, symlinks=True)
+    python = folder / "bin/python"
+    if not (folder / "bin/pip").exists():
+        if _has_pip_for_others():  # This spares the three seconds that it takes to install another.
+            venv.create(folder, symlinks=True)
+            return [sys.executable, "-m", "pip", "--python", python, *_INSTALL]
+        if not find_spec("ensurepip"):
+            sys.exit("mapreduce needs Python's venv module: `apt install python3-venv`.")
+        venv.create(folder, with_pip=True, symlinks=True)
+    return [python, "-m", "pip", *_INSTALL]
+
+
+def _has_pip_for_others() -> bool:
+    """Return whether this Python has a pip that is new enough to take `--python`."""
+    if not find_spec("pip"):
+        return False
+    import pip
+
+    return int(pip.__version__.partition(".")[0]) >= 23
 
 
 if __name__ == "__main__":
