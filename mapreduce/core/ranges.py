@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from mapreduce.core.native import encode_key
@@ -40,8 +41,8 @@ def choose_bounds(sample: list[Any], ordering: Ordering, partitions: int) -> lis
 
     A key is never divided, so after a heavy one the rest is shared among the partitions that are left.
     """
-    keys = sorted(sample, key=ordering.rank)
-    ranks = [ordering.rank(key) for key in keys]
+    ranked = sorted(zip(map(ordering.rank, sample), sample, strict=True), key=itemgetter(0))
+    ranks, keys = [rank for rank, _ in ranked], [key for _, key in ranked]
     bounds, start = [], 0
     for left in range(partitions, 1, -1):
         if start == len(keys):
