@@ -13,6 +13,7 @@ from mapreduce.config import MapReduce, Step
 from mapreduce.engines import Engine, choose_engine
 from mapreduce.errors import JobFailed
 from mapreduce.options import RunOptions
+from mapreduce.planning.target import PRELOAD
 
 if TYPE_CHECKING:
     from framework.views import JobView
@@ -39,9 +40,10 @@ def start(
     """Plan the job and hand it to an engine. After an error or Ctrl-C, all of that is undone."""
     options = RunOptions.of(**keywords)
     _check(config, options)
+    preload = getattr(config, "preload", PRELOAD) if hasattr(config, "plan") else PRELOAD
     with ExitStack() as undo:
         with ctrl_c.let_through():
-            engine = choose_engine(cluster, scratch, options.slots)
+            engine = choose_engine(cluster, scratch, options.slots, preload)
             undo.callback(engine.close)
         # Imported only now, so that the engine's own processes start meanwhile.
         from framework.views import JobView
@@ -51,6 +53,7 @@ def start(
         from mapreduce.storage.server import FileServer
 
         builder = PlanBuilder(os.urandom(6).hex(), engine, options)
+        builder.preload = list(preload)
         builder.reuse.find_earlier = partial(find_earlier, engine)
         builder.uninterrupted = ctrl_c.held
         undo.callback(builder.discard)

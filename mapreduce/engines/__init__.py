@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from framework.errors import ClusterError
 from framework.home.location import has_had_nodes
 from framework.system.limits import default_slots
-from mapreduce.planning.target import Target
+from mapreduce.planning.target import PRELOAD, Target
 
 if TYPE_CHECKING:
     from framework.plan import Plan
@@ -70,13 +70,17 @@ def _is_running_in_home() -> bool:
 
 
 def choose_engine(
-    cluster: object = None, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
+    cluster: object = None,
+    scratch: str | os.PathLike[str] | None = None,
+    slots: int | None = None,
+    preload: Sequence[str] = PRELOAD,
 ) -> Engine:
     """Return the engine that `cluster=` asks for.
 
     By default that is the cluster which the environment names, or else one that is running in this machine's
     home, or else the embedded engine. A cluster that is named and cannot be reached is an error, never a
-    reason to run here. `slots` is the most that the embedded engine may use.
+    reason to run here. `slots` is the most that the embedded engine may use, and `preload` names the modules
+    that it begins to load for its tasks at once.
     """
     if cluster is None:
         cluster = named_cluster()
@@ -92,7 +96,7 @@ def choose_engine(
 
         if slots:
             slots = min(slots, default_slots())
-        return LocalEngine(inline=cluster == "inline", scratch=scratch, slots=slots)
+        return LocalEngine(inline=cluster == "inline", scratch=scratch, slots=slots, preload=preload)
     if not isinstance(cluster, str):
         if not hasattr(cluster, "scheduler_info"):  # This tells a Dask client without importing Dask.
             raise ClusterError(f"cluster= takes a string or a Dask client, not a {type(cluster).__name__}.")

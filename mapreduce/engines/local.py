@@ -7,6 +7,7 @@ anything slow is imported, here or on the way here.
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,11 +31,16 @@ class LocalEngine(Engine):
     shares_python = True
 
     def __init__(
-        self, *, inline: bool = False, scratch: str | os.PathLike[str] | None = None, slots: int | None = None
+        self,
+        *,
+        inline: bool = False,
+        scratch: str | os.PathLike[str] | None = None,
+        slots: int | None = None,
+        preload: Sequence[str] = PRELOAD,
     ) -> None:
         self.inline = inline
         with ExitStack() as cleanup:
-            self._template = None if inline else cleanup.enter_context(closing(Template(PRELOAD)))
+            self._template = None if inline else cleanup.enter_context(closing(Template(preload)))
             from framework.home.folders import Home
             from framework.system.resources import Resources
 

@@ -44,7 +44,10 @@ from mapreduce.tasks.shipped import Shipped, StageBody
 
 
 class Plannable(Protocol):
-    """A job that adds its own stages, such as a shell pipeline. `mapreduce()` takes these besides steps."""
+    """A job that adds its own stages, such as a shell pipeline. `mapreduce()` takes these besides steps.
+
+    It may have a `preload`, which names the modules that its task processes import in advance.
+    """
 
     def plan(self, builder: "PlanBuilder") -> None: ...
 

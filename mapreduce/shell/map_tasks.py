@@ -30,6 +30,7 @@ from mapreduce.commands.running import Run, TooManyArguments
 from mapreduce.commands.script import Script
 from mapreduce.commands.statuses import Ending
 from mapreduce.commands.workplace import Workplace
+from mapreduce.shell.concatenation import joined
 from mapreduce.shell.launching import fit_one_command, launch
 from mapreduce.shell.partition import BEFORE_REDUCE
 from mapreduce.shell.pieces import (
@@ -42,7 +43,6 @@ from mapreduce.shell.pieces import (
     natural,
     receive,
 )
-from mapreduce.shell.printout import joined
 from mapreduce.sizes import count_of
 from mapreduce.storage import place_of
 from mapreduce.storage.output import Output

@@ -19,8 +19,10 @@ from mapreduce.commands.dependencies import prepare
 from mapreduce.commands.line_job import LineJob, add_commit, remedies
 from mapreduce.commands.line_tasks import PartWriter
 from mapreduce.errors import JobFailed
+from mapreduce.formats.lines import Lines
 from mapreduce.formats.streams.compression import compression_of
 from mapreduce.formats.streams.source import Split
+from mapreduce.planning.batches import estimated_records
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.limits import MAX_SPLITS, MIN_BLOCK_BYTES
 from mapreduce.planning.partition_counts import default_partitions
@@ -38,7 +40,9 @@ PROCESS_BYTES = 48 << 20  # what a slot needs for its own Python process and its
 MIN_BUDGET_BYTES = 16 << 10
 MIN_SPLIT_BYTES = 1 << 20
 MANY_SPLITS = 10_000
-SMALL_PARTITION_BYTES = 4 << 20
+PARTITION_LINES = 80_000  # So many are sorted in the processor's cache.
+SMALL_PARTITION_BYTES, LARGE_PARTITION_BYTES = 4 << 20, 8 << 20
+FEW_PARTITIONS = 64  # Up to this, what each task costs is of no account.
 MAX_SMALL_PARTITIONS = 256  # Past this, more blocks cost more than is saved.
 REMEDIES = remedies(
     hot_key="One task gets all of a key's lines. Filter that key out, or choose another column with -c.",
@@ -61,11 +65,10 @@ class SortJob:
     def plan(self, builder: PlanBuilder) -> None:
         """Add the stages that sample, map, reduce and commit."""
         builder.name = f"sort {' '.join(self.inputs)}"[:200]
-        builder.preload = [SampleLines.__module__, PartWriter.__module__, "mapreduce.tasks.output.commit"]
         builder.remedies = REMEDIES
         reducer = None if self.reducer is None else prepare(self.reducer, self.send, builder)
         files = [file for name in self.inputs for file in _list(name, builder)]
-        partitions = self.partitions or self._default_partitions(weight(files))
+        partitions = self.partitions or self._default_partitions(files)
         budget_bytes = self._budget_bytes(builder.engine)
         sampled = self._add_sample(files, partitions, builder) if partitions > 1 else None
         output = self.printout.open(builder)
@@ -89,13 +92,20 @@ class SortJob:
         body = SampleLines(self.order, partitions)
         return builder.add("sample", body, [Task(whole_files.encode())], role="minor")
 
-    def _default_partitions(self, input_bytes: int) -> int:
+    def _default_partitions(self, files: list[InputFile]) -> int:
         """Return how many partitions to make if the user does not say.
 
-        With no command to start for each, smaller ones pay: they are sorted in the processor's cache.
+        With no command to start for each, the best size depends on the length of the lines: short ones pay
+        for small partitions, and long ones do not.
         """
-        small = 0 if self.reducer else min(MAX_SMALL_PARTITIONS, input_bytes // SMALL_PARTITION_BYTES)
-        return max(default_partitions(input_bytes), small)
+        input_bytes = weight(files)
+        usual = default_partitions(input_bytes)
+        if self.reducer or usual <= FEW_PARTITIONS:
+            return usual
+        fewest = min(usual, max(FEW_PARTITIONS, input_bytes // LARGE_PARTITION_BYTES))
+        most = min(MAX_SMALL_PARTITIONS, input_bytes // SMALL_PARTITION_BYTES)
+        by_lines = int(estimated_records(files, Lines())) // PARTITION_LINES
+        return max(fewest, min(by_lines, most))
 
     def _budget_bytes(self, engine: Target) -> int:
         """Return how much memory one task may use for lines."""

@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     from mapreduce.planning.builder import PlanBuilder
 
 HOSTS_FILE = Path("/etc/br.hosts")
+PRELOAD = (
+    "mapreduce.shell.sort_tasks",
+    "mapreduce.commands.line_tasks",
+    "mapreduce.tasks.output.commit",
+    "mapreduce.tasks.debugging.observed",
+    "mapreduce.storage.local",
+    "mapreduce.shipping.settings.well_known",
+    "ctypes",
+)
 
 
 def _memory(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
@@ -101,7 +110,7 @@ def sort(
     if not inputs and not files and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("There is no input. Give it on stdin, or with -i.")
     with Printout(output) as printout:
-        result = mapreduce(SimpleNamespace(plan=plan), _cluster(hosts), scratch=scratch)
+        result = mapreduce(SimpleNamespace(plan=plan, preload=PRELOAD), _cluster(hosts), scratch=scratch)
         if not result.stats.get("records_written"):
             _check_nothing_was_lost(reducer, result.stats)
         printout.deliver(result.files)
