@@ -4,7 +4,6 @@ import enum
 import sys
 from dataclasses import dataclass
 from datetime import timedelta
-from fractions import Fraction
 from importlib import import_module
 from typing import Any
 
@@ -40,6 +39,8 @@ class Duration:
 
     def divided(self, divisor: int) -> Any:
         """Divide the duration, and return it rounded to its library's type, or raise OverflowError."""
+        from fractions import Fraction
+
         exact = Fraction(self.nanoseconds, divisor)
         if self.library == Library.PYTHON:
             return timedelta(microseconds=round(exact / 1000))

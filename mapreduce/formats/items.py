@@ -6,7 +6,6 @@ The file is a series of frames. Each is a pickle of its first item's number and 
 import io
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from types import FunctionType
 from typing import Any, BinaryIO
@@ -16,6 +15,7 @@ from mapreduce.core.pickling import dumps
 from mapreduce.errors import located
 from mapreduce.formats.base.reader import Batch, Reader
 from mapreduce.formats.streams.source import Source
+from mapreduce.frozen import frozen
 
 FRAME_BYTES = 1 << 18
 
@@ -57,7 +57,7 @@ def _dumps(frame: tuple[int, list[Any]], classes: set[Any], reduce: Reduce) -> b
     return buffer.getvalue()
 
 
-@dataclass(frozen=True)
+@frozen
 class ItemReader(Reader):
     """Reads the file that `write_items` wrote, in splits that begin and end at frames."""
 

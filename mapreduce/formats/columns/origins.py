@@ -5,10 +5,11 @@ reach every later stage. Where two tables disagree about a column, nothing is kn
 """
 
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from framework.plan import agree
+from mapreduce.frozen import frozen
 
 # Each finding is filed under one of these roles, and under a name or position within the role. A field is a
 # serialised Arrow schema with only that column.
@@ -20,7 +21,7 @@ EMPTY_COPY = "empty"  # the "schema" of a file with no rows that the mapper woul
 Found = dict[tuple[str, Any], bytes]  # by role, and by the name or position within it
 
 
-@dataclass(frozen=True)
+@frozen
 class Origins:
     """What one step's tasks have found out about its columns."""
 
