@@ -4,14 +4,13 @@ import functools
 import os
 import site
 import sys
-import sysconfig
 from pathlib import Path
 
 
 @functools.cache
 def _library_folders() -> tuple[str, ...]:
     """Return the folders of Python's own library and of installed packages, each with a final slash."""
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    folders = [os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages()]
     return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
 
 

@@ -3,20 +3,21 @@
 import os
 import shutil
 import threading
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
 from framework.executor.context import TaskContext
 from framework.system.locks import lock
+from mapreduce.frozen import frozen
 from mapreduce.storage import local, place_of
 from mapreduce.storage.inputs import InputFile
 
 _COPYING = threading.Lock()  # The user's threads share one scratch file, and one channel to the worker.
 
 
-@dataclass(frozen=True)
+@frozen
 class SideFiles:
     """Holds what a step may open besides its input: the files of `files=`, and the steps of `side=`."""
 

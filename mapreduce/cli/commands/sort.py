@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Mapping
@@ -114,6 +116,7 @@ def sort(
         if not result.stats.get("records_written"):
             _check_nothing_was_lost(reducer, result.stats)
         printout.deliver(result.files)
+    atexit.register(gc.freeze)  # None of the user's code has run here, so nothing needs collecting at exit.
 
 
 def _check_nothing_was_lost(reducer: str | None, stats: Mapping[str, int]) -> None:

@@ -81,7 +81,7 @@ def _in_module(module: ModuleType, names: set[str], is_users: IsUsers) -> Iterat
     # The main program's functions and classes travel by value, and so bring their registries along.
     by_value = module.__name__ == "__main__"
     for key, value in list(vars(module).items()):
-        if issubclass(type(value), type) and is_users(value) and {key, "__subclasses__"} <= names:
+        if {key, "__subclasses__"} <= names and issubclass(type(value), type) and is_users(value):
             subclasses = tuple(filter(is_users, _descendants(value)))
             yield _Registration("builtins" if by_value else module.__name__, "", subclasses)
         if by_value or key not in names:
