@@ -37,6 +37,7 @@ from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import tasks_at_once
 from mapreduce.planning.limits import check_splits
 from mapreduce.planning.nodes import Input
+from mapreduce.planning.quick_steps import SMALL_FILE_BYTES, is_quick_step
 from mapreduce.planning.splits import default_split_bytes, divide, even_out, share_out, to_task, weight
 from mapreduce.shipping.generators import Repeats
 from mapreduce.sizes import count_of, parse_size
@@ -124,8 +125,11 @@ class Inputs:
     ) -> list[list[Split]]:
         """Return the splits of each task."""
         reader, is_divisible = feed.reader, may_split(config, mapper)
+        leaves_small_files = config.split_size is None and is_quick_step(config, mapper, reader)
 
         def splittable(file: InputFile) -> bool:
+            if leaves_small_files and file.size_bytes <= SMALL_FILE_BYTES:
+                return False
             if reader.unpack and (archive := archive_of(file.name)):
                 return archive == "zip"  # A zip can be cut between its members, and a tar cannot.
             return is_divisible and not has_own_read(reader) and reader.splittable(file, config.encoding)

@@ -58,8 +58,11 @@ MODULE = """
     def total(_, ones):
         return sum(ones) // 0
 
+    def split(line):  # A mapper that calls a helper may be slow, so even small files are divided.
+        return line.split()
+
     def words(_, line):
-        return [(word, 1) for word in line.split() if word not in {"x", "y", "z"}]
+        return [(word, 1) for word in split(line) if word not in {"x", "y", "z"}]
 """
 PROGRAM = """
 from mapreduce import MapReduce, mapreduce
