@@ -18,7 +18,11 @@ from core_modules import SANITIZERS, Module, modules, remove_orphans
 DIRECTIVES = {"language_level": 3, "auto_pickle": False, "binding": False, "cdivision": True}
 # Cython's error paths make the core's primitives look too large for GCC to inline. Clang ignores this.
 INLINING = ["--param=max-inline-insns-single=250", "--param=inline-unit-growth=100"]
-FLAGS = ["-O2", "-g0", *INLINING, "-Wno-unused-command-line-argument"]
+# These save a twelfth of the build. A processor orders instructions by itself, and a second way to call each
+# class would gain little, since the loops seldom call one.
+SPARING = ["-fno-schedule-insns", "-fno-schedule-insns2", "-DCYTHON_VECTORCALL_TPNEW=0"]
+FLAGS = ["-O2", "-g0", *INLINING, *SPARING]
+FLAGS += ["-Wno-unused-command-line-argument", "-Wno-ignored-optimization-argument"]  # for Clang
 if SANITIZERS:
     FLAGS = ["-O1", "-g1", f"-fsanitize={SANITIZERS}", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"]
     FLAGS += ["-fno-wrapv", "-D_GLIBCXX_ASSERTIONS"]
