@@ -32,7 +32,8 @@ def requirements() -> list[str]:
 def install() -> None:
     """Install the project, which compiles the core, and meanwhile all that it needs. Exit if either fails."""
     pip = toolchain.make_venv(folder)
-    with subprocess.Popen([*pip, "--no-deps", "--editable", "."]) as building:
+    # A second --quiet leaves only errors, since setuptools warns of every editable install.
+    with subprocess.Popen([*pip, "--quiet", "--no-deps", "--editable", "."]) as building:
         has_failed = subprocess.call([*pip, "pip", *requirements()])
         subprocess.call([python, "-m", "compileall", "-q", "mapreduce", "framework"])
     if has_failed or building.returncode:
