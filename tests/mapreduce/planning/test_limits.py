@@ -64,6 +64,19 @@ def test_the_defaults_are_never_refused(input_bytes):
     check_blocks(input_bytes // split_bytes, default_partitions(input_bytes), files)
 
 
+@pytest.mark.parametrize(("line_bytes", "partitions"), [(100, 64), (20, 119)])
+def test_br_gives_long_lines_fewer_partitions(line_bytes, partitions):
+    with open("in", "wb") as file:
+        file.write((b"x" * (line_bytes - 1) + b"\n") * 4000)
+        file.truncate(500 * 10**6)
+    builder = PlanBuilder("0" * 12, LocalEngine(inline=True), RunOptions())
+    with Printout() as printout:
+        SortJob(["in"], printout).plan(builder)
+        tasks = {stage.name: len(stage.tasks) for stage in builder.finish().stages}
+    builder.discard()
+    assert tasks["reduce"] == partitions
+
+
 def test_br_with_little_memory_takes_larger_splits():
     os.truncate("in", 50 * 10**9)
     builder = PlanBuilder("0" * 12, LocalEngine(inline=True), RunOptions())
