@@ -91,12 +91,14 @@ ATTRIBUTES = (
     frozenset(name for kind in _KINDS for name in dir(kind) if name[0] != "_") - _READ_THE_CLOCK_OR_ZONE
 )
 ATTRIBUTES |= _OF_RESULTS
+_CALLED_ON_RECORDS = ATTRIBUTES | READ_THE_ZONE | {"_asdict", "_make", "_replace"}
 
 
 # The classes, beside those above, of what the pure functions give. Only a method in MUTATORS changes one.
 _INERT_RESULTS = frozenset(
     {"datetime.IsoCalendarDate", "re.Match", "re.RegexFlag", "time.struct_time", "zoneinfo.ZoneInfo"}
     | {"_blake2.blake2b", "_hashlib.HASH", "urllib.parse.ParseResult", "urllib.parse.SplitResult"}
+    | {"mapreduce.context._Totals"}
 )
 
 
@@ -109,7 +111,7 @@ def is_inert(kind: type) -> bool:
 
 def is_record(kind: object) -> bool:
     """Return whether it is a named tuple or dataclass whose known attributes run none of the user's code."""
-    return type(kind) is type and only_holds_fields(kind, ATTRIBUTES | READ_THE_ZONE)
+    return type(kind) is type and only_holds_fields(kind, _CALLED_ON_RECORDS)
 
 
 def is_pure_function(value: object) -> bool:

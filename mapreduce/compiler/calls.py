@@ -5,6 +5,7 @@ import heapq
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import chain
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
@@ -132,6 +133,13 @@ class Calls(Patterns):
             return self._sorted(self.changeable(owner), node, in_place=True)
         if name in library.MUTATORS:
             return self._mutator(self.changeable(owner), name, node)
+        if name == "_asdict" and not (node.args or node.keywords):
+            return self.operate(library.named_tuple_as_dict, self.value(owner))
+        if name == "_replace" and not node.args:
+            receiver = self.value(owner)
+            operands, keywords = self.arguments(node)
+            changes = zip(map(self.builder.literal, keywords), operands, strict=True)
+            return self.operate(library.named_tuple_with, receiver, *chain.from_iterable(changes))
         if name in pure.MUTATORS or name not in pure.ATTRIBUTES | pure.READ_THE_ZONE:
             raise Refusal(f"calls {quoted(node.func)}")
         if name in _LIMITS and not has_star(node.args):
@@ -175,7 +183,7 @@ class Calls(Patterns):
                 key = self.function_of_one(keyword.value)
         return key, others
 
-    def _keys_of(self, items: Register, key: KeyFunction | None) -> Register:
+    def keys_of(self, items: Register, key: KeyFunction | None) -> Register:
         """Return the list of what `key=` gives for each item, or the items if there is no such function."""
         if not key:
             return items
@@ -195,7 +203,7 @@ class Calls(Patterns):
             if in_place:  # While Python sorts a list, `key=` finds it empty.
                 self.native("take_over", items, self.native("list_of"))
             reverse = options.get("reverse", self.builder.literal(False))
-            positions = self.operate(library.ranking, self._keys_of(unsorted, key), reverse)
+            positions = self.operate(library.ranking, self.keys_of(unsorted, key), reverse)
         result = self.native("picked", unsorted, positions)
         return self.change("take_over", items, result) if in_place else result
 
@@ -204,7 +212,7 @@ class Calls(Patterns):
         with self._changing_nothing(node):
             most = self.value(node.args[0])
             items = self._sequence(self._taken_one_by_one(node.args[1]))
-            keys = self._keys_of(items, self._options(node)[0])
+            keys = self.keys_of(items, self._options(node)[0])
         positions = self.operate(library.top_ranking, keys, self.builder.literal(is_largest), most)
         return self.native("picked", items, positions)
 
@@ -221,7 +229,7 @@ class Calls(Patterns):
             if "default" in options:
                 builder.move(options["default"], result)
                 builder.add("jump_unless", items, to=end)
-            position = self.operate(position_of, self._keys_of(items, key))
+            position = self.operate(position_of, self.keys_of(items, key))
             builder.move(self.native("getitem", items, position), result)
         return result
 

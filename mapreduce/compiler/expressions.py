@@ -93,8 +93,8 @@ class Expressions(ABC):
         match node:
             case ast.Name(id=name) | ast.Attribute(attr=name) if name.startswith("__"):
                 raise Refusal(f"uses {quoted(node)}")  # Python may have renamed it.
-            case ast.Constant(value=built_in) if callable(built_in):  # Only a rewrite makes such a node.
-                return Known(built_in)
+            case ast.Constant(value=function) if callable(function):  # Only the translator makes such a node.
+                return Known(function)
             case ast.Name(id=name) if name in self.scope.variables:
                 meaning = self.scope.variables[name]
                 return meaning if isinstance(meaning, Known) else None

@@ -135,6 +135,21 @@ def part_of_path(text: str, name: str) -> object:
     return getattr(Path(text), name)
 
 
+def named_tuple_with(record: Any, *changes: Any) -> object:
+    """Call a named tuple's `_replace`, given each field's name and its new value in turn."""
+    return _named_tuple(record)._replace(**dict(zip(changes[::2], changes[1::2], strict=True)))
+
+
+def named_tuple_as_dict(record: Any) -> object:
+    return _named_tuple(record)._asdict()
+
+
+def _named_tuple(record: Any) -> Any:
+    if not isinstance(record, tuple):
+        raise TypeError("another object's method may be the user's code")
+    return record
+
+
 def ranking(keys: Sequence[Any], reverse: Any) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter, getitem, itemgetter
 from typing import Any, NamedTuple
 
 from mapreduce.compiler.expressions import has_star, literal_in
@@ -17,7 +18,12 @@ from mapreduce.context import Context
 
 
 def translate(
-    function: object, context: Context | None, *, is_reducer: bool, is_rehearsal: bool = False
+    function: object,
+    context: Context | None,
+    *,
+    is_reducer: bool,
+    sort_values: object = False,
+    is_rehearsal: bool = False,
 ) -> Program:
     """Return the program of a `map` or a `reduce`, or raise Refusal.
 
@@ -27,8 +33,9 @@ def translate(
     with _refusing():
         translator = _Translator(_scope_for(function), [context], is_rehearsal=is_rehearsal)
         if is_reducer:
+            values = translator.sorted_values(sort_values) if sort_values else VALUE
             # The function may set its parameters, and its result goes with the key that it was given.
-            translator.write_function(function, translator.builder.copy(KEY), VALUE, translator.return_value)
+            translator.write_function(function, translator.builder.copy(KEY), values, translator.return_value)
         else:
             translator.write_function(function, KEY, VALUE, translator.return_pairs)
         return translator.builder.finish()
@@ -82,6 +89,22 @@ class _Translator(Statements):
             self.write_out(
                 callee, [key, value], {}, self.discard if callee.is_generator else on_return, self.emit
             )
+
+    def sorted_values(self, by: object) -> Register:
+        """Translate a step's `sort_values`, which is True or a function.
+
+        Where the evaluator can order two values, that is the shuffle's order too. CPython's may not be.
+        """
+        keys = VALUE if by is True else self.keys_of(VALUE, partial(self._sort_key, by))
+        return self.native("picked", VALUE, self.native("ranking", keys, self.builder.literal(False)))
+
+    def _sort_key(self, by: Any, value: Operand) -> Register:
+        """Translate a call of what `sort_values` is."""
+        if type(by) is itemgetter and len(indices := by.__reduce__()[1]) == 1:
+            return self.operate(getitem, self.whole(value), self.value(ast.Constant(indices[0])))
+        if type(by) is attrgetter and len(names := by.__reduce__()[1]) == 1 and names[0].isidentifier():
+            return self.value(ast.Attribute(Held(value), names[0], ast.Load()))
+        return self.call(ast.Call(ast.Constant(by), [Held(value)], []))
 
     def emit(self, pair: Operand) -> None:
         if not (isinstance(pair, tuple) and len(pair) == 2):

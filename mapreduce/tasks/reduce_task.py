@@ -1,6 +1,7 @@
 """The reduce task: it groups one partition's pairs by key, and reduces them into a sink."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,7 +18,7 @@ from mapreduce.tasks.calling.errors import user_code, user_function
 from mapreduce.tasks.calling.lifecycle import attach_context
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.operators.folding import Folded, results_of
-from mapreduce.tasks.operators.reducing import KeyGroups, Reduced, Summarised
+from mapreduce.tasks.operators.reducing import KeyGroups, Reduced, Summarised, ValueOrder
 from mapreduce.tasks.progress import KeyCensus, Pace
 from mapreduce.tasks.sinks.blocks import checked_namer
 from mapreduce.tasks.sinks.sink import Sink
@@ -62,11 +63,12 @@ class ReduceTask:
         operator = Folded if folded else Reduced
         if folded and folded._is_summary:
             in_order, operator = cast("Summary", folded).groups(groups), Summarised
-        elif self.sort_values and not folded:
-            in_order = self._with_sorted_values(groups, sorter, task)
+        value_order = None
+        if self.sort_values and not folded:
+            value_order = ValueOrder(self.sort_values, partial(self._sorted_values, sorter, task))
         named = groupby(in_order, lambda group: name_of(group[0])) if name_of else [(None, in_order)]
         for name, its_groups in named:
-            producer = operator(reducer, task, self.budget_bytes, "reduce", its_groups, pace)
+            producer = operator(reducer, task, self.budget_bytes, "reduce", its_groups, pace, value_order)
             producer.name = name
             self.sink.consume(producer, task)
         task.stats.update(keys=groups.keys, spills=sorter.spills)
@@ -81,9 +83,9 @@ class ReduceTask:
                 task.advance(len(frame) // 2)  # The other half of the work is still to come.
         task.begin(task.stats["fetched_bytes"] // 2)
 
-    def _with_sorted_values(self, groups: KeyGroups, sorter: Sorter, task: TaskContext) -> KeyGroups:
+    def _sorted_values(
+        self, sorter: Sorter, task: TaskContext, key: Any, values: Sequence[Any]
+    ) -> Sequence[Any]:
         by = self.sort_values if callable(self.sort_values) else None
-        key = None
         with user_code("sort_values", lambda: f"key {short_repr(key)}", task):
-            for key, values in groups:
-                yield key, sorter.sorted_values(values, by)
+            return sorter.sorted_values(values, by)

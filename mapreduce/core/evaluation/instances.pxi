@@ -13,6 +13,7 @@ from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.leaves.evaluator cimport DATACLASS, DECIMAL, LIST, NAMED_TUPLE, OBJECT, TUPLE, Value
 from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
+from mapreduce.core.leaves.evaluator cimport count_of  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, is_text, items_in, set_value, tuple_value,
 )
@@ -118,16 +119,36 @@ cdef int op_instance_of_items(Arena arena, Value** args, Value* out) except -1:
     return has_fixed_parts(&made, 0) and set_value(out, made)
 
 
-cdef int op_field_of_instance(Arena arena, Value** args, Value* out) except -1:
-    """Read a field. A program's names and a shape's are interned, so equal ones have one address."""
-    if not (is_instance(args[0]) and is_text(args[1])):
-        return 0
-    cdef Span* names = (<Shape>heading_of(args[0]).shape).spans.data()
+cdef inline Py_ssize_t field_named(Value* instance, Value* name) noexcept:
+    """Return a field's position, or -1. Names are interned, so equal ones have one address."""
+    cdef Span* names = (<Shape>heading_of(instance).shape).spans.data()
     cdef size_t index
-    for index in range(args[0].size):
-        if names[index].data == args[1].to.text and names[index].size == args[1].size:
-            return set_value(out, args[0].to.items[index])
-    return 0
+    for index in range(instance.size if is_text(name) else 0):
+        if names[index].data == name.to.text and names[index].size == name.size:
+            return index
+    return -1
+
+
+cdef int op_field_of_instance(Arena arena, Value** args, Value* out) except -1:
+    cdef Py_ssize_t position = field_named(args[0], args[1]) if is_instance(args[0]) else -1
+    return position >= 0 and set_value(out, args[0].to.items[position])
+
+
+cdef int op_named_tuple_with(Arena arena, Value** args, Value* out) except -1:
+    """Do `_replace`, given each field's name and its new value in turn."""
+    if args[0].tag != NAMED_TUPLE:
+        return 0
+    cdef Value made
+    cdef Value* fields = new_instance(arena, <Shape>heading_of(args[0]).shape, &made)
+    cdef Py_ssize_t position
+    cdef size_t change
+    memcpy(fields, args[0].to.items, made.size * sizeof(Value))
+    for change in range((count_of(args) - 1) // 2):
+        position = field_named(&made, args[2 * change + 1])
+        if position < 0:
+            return 0
+        fields[position] = args[2 * change + 2][0]
+    return has_fixed_parts(&made, 0) and set_value(out, made)
 
 
 cdef int op_unnamed(Arena arena, Value** args, Value* out) except -1:
@@ -137,6 +158,7 @@ cdef int op_unnamed(Arena arena, Value** args, Value* out) except -1:
 
 define("instance_of", op_instance_of, 2, ANY)
 define("instance_of_items", op_instance_of_items, 2, 2)
+define("named_tuple_with", op_named_tuple_with, 1, ANY)
 define("getattr", op_field_of_instance, 2, 2)
 define("sequence", op_unnamed, 1, 1)
 define("iterable", op_unnamed, 1, 1)

@@ -20,7 +20,7 @@ cdef enum:
     FEW_FALLBACKS = 64  # Up to so many say little about the records to come.
     FALLBACKS_AT_ONCE = 256  # between two pauses
     COMPILED_AT_ONCE = 16 * RECORDS_AT_ONCE
-    HEAVY_JUMPS = 100_000  # A record that takes so many is not worth running both ways.
+    HEAVY_JUMPS = 30_000  # A record that takes so many is not worth running both ways.
 
 
 cdef object HANDING_OVER = object()  # stands in `pending` for the machine's pairs

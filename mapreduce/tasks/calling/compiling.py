@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from framework.executor.context import TaskContext
 from framework.plan import WARNING, Calls
@@ -21,6 +21,13 @@ LEAST_RECORD_BYTES = 1 << 20
 COMPILED, FELL_BACK, INTERPRETED, FOLDED = "compiled", "fell back", "interpreted", "folded"
 
 Function = Callable[[Any, Any], Any]
+
+
+class Sorting(NamedTuple):
+    """Says that a reducer's program must sort the values first."""
+
+    by: object  # the step's `sort_values`
+    then_reduce: Function  # does both in Python
 
 
 def is_users(function: object) -> bool:
@@ -47,12 +54,21 @@ class Compiling:
     """Makes the loops for one function in one task, and answers them. Make it once the code is set up."""
 
     def __init__(
-        self, code: Code, function: Function, task: TaskContext, budget_bytes: int, *, is_reducer: bool
+        self,
+        code: Code,
+        function: Function,
+        task: TaskContext,
+        budget_bytes: int,
+        *,
+        is_reducer: bool,
+        sorting: Sorting | None = None,
     ) -> None:
         self.context, self.function, self._task = code.context, function, task
         self._is_reducer, self._name = is_reducer, name_of(function)
         self.record_bytes = max(budget_bytes // 4, LEAST_RECORD_BYTES)
-        self._races = Races(function, [code.context], task.counters, is_reducer=is_reducer)
+        self._sort_values = sorting.by if sorting else False
+        whole = sorting.then_reduce if sorting else function
+        self._races = Races(whole, [code.context], task.counters, is_reducer=is_reducer)
         self._fallbacks = Counter[str]()
         self._program = self._translated() if may_compile(function) else None
 
@@ -84,7 +100,9 @@ class Compiling:
         from mapreduce.compiler.translation import translate
 
         try:
-            return translate(self.function, self.context, is_reducer=self._is_reducer)
+            return translate(
+                self.function, self.context, is_reducer=self._is_reducer, sort_values=self._sort_values
+            )
         except Refusal as refusal:
             self._note(INTERPRETED, refusal.reason())
             return None

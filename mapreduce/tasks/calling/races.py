@@ -15,7 +15,7 @@ from mapreduce.analysis.pure import is_inert, is_record
 from mapreduce.context import Context, count_into
 
 FIRST_RECORDS = 16
-RACE_S = 0.01  # the most that one race takes, besides its last record
+RACE_S = 0.005  # the most that one race takes, besides its last record
 FIRST_COPIED_ITEMS = 100_000  # The second race comes after so many, and each later one after four times more.
 SLOWER_BY, SLOWER_BY_S = 2, 0.002  # The clock is noisy, so a race is lost only by both of these.
 

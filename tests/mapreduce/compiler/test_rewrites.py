@@ -107,3 +107,15 @@ def test_the_parts_of_a_path_are_compiled():
 def test_a_set_is_sorted_with_its_ties_in_pythons_order(options):
     records = [(0, list("the quick brown fox")), (1, ["b", "é", "ab", ""]), (2, ["a", 1]), (3, [])]
     assert compare(mapper(f"yield key, sorted({{x for x in items}}{options})"), records).compiled >= 3
+
+
+@pytest.mark.parametrize(
+    "use", ["_replace(b=key)", "_replace()", "_replace(a=items, b=1)", "_replace(c=1)", "_asdict()"]
+)
+@pytest.mark.parametrize("body", ["pass", "def _asdict(self): return 7", "_make = classmethod(lambda *_: 8)"])
+def test_a_named_tuples_own_methods(use, body):
+    module = (
+        f"import collections\nclass P(collections.namedtuple('P', 'a b')):\n    __slots__ = ()\n    {body}\n"
+    )
+    share = compare(module + mapper(f"yield key, repr(P(1, 'x').{use})"), RECORDS)
+    assert bool(share.compiled) == (body == "pass" and "c=" not in use)

@@ -2,7 +2,9 @@
 
 import re
 from datetime import date
+from operator import attrgetter, itemgetter
 from random import Random
+from typing import NamedTuple
 
 import pytest
 
@@ -341,3 +343,45 @@ def test_records_of_several_lines(work, monkeypatch, start, damage, skip_bad_rec
     options = {"reader": Lines(record_start=start), "split_size": "2kB", "skip_bad_records": skip_bad_records}
     ran = both_ways(lambda: step("log.txt", whole, **options))
     assert ran.ways.get("compiled", 0) > 100 or (damage and not skip_bad_records)
+
+
+class Visit(NamedTuple):
+    page: str
+    seconds: object
+
+
+def visits(number, seconds):
+    yield number % 3, Visit(f"p{number % 5}", seconds)
+
+
+def last_pages(key, its_visits):
+    return [visit._replace(seconds=0)._asdict() for visit in its_visits[-3:]], its_visits
+
+
+@pytest.mark.parametrize(
+    "by",
+    [
+        True,
+        itemgetter(1),
+        attrgetter("seconds"),
+        lambda visit: (visit.seconds, -len(visit)),
+        len,
+        lambda v: 1 / v[1],
+    ],
+)
+@pytest.mark.parametrize("odd", [2, 0, None, float("nan"), "text", [1]])
+def test_sorted_values(by, odd):
+    seconds = [5, 1.0, 3, 1, True, 2.5, 7, 1, 4, odd, 9, 1]
+    ran = both_ways(lambda: step(Items(seconds), visits, last_pages, sort_values=by))
+    assert odd != 2 or ran.ways == {"compiled": len(seconds) + 3}
+
+
+class Share(Mapper):
+    def map(self, key, value):
+        self.context.count("all")
+        yield key, value / (self.context.counters["all"] + self.context.counters["none"] + 1)
+
+
+def test_the_totals_of_earlier_steps():
+    ran = both_ways(lambda: MapReduce(step(Items([1, 2, 3]), Share()), Share()))
+    assert ran.ways == {"compiled": 6}
