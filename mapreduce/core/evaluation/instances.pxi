@@ -12,8 +12,7 @@ from mapreduce.core.inline.python cimport PyObject, PyUnicode_IS_ASCII
 from mapreduce.core.inline.strings cimport ascii_span
 from mapreduce.core.leaves.evaluator cimport DATACLASS, DECIMAL, LIST, NAMED_TUPLE, OBJECT, TUPLE, Value
 from mapreduce.core.native cimport Span
-from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
-from mapreduce.core.leaves.evaluator cimport count_of  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport ANY, count_of, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, is_text, items_in, set_value, tuple_value,
 )

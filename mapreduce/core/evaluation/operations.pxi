@@ -35,3 +35,11 @@ cdef int find_operations(str name, size_t arguments, Operation* found) except -1
             found[count] = <Operation><size_t>address
             count += 1
     return count
+
+
+cdef inline size_t count_of(Value** args) noexcept:
+    """Return how many arguments an operation has."""
+    cdef size_t count = 0
+    while args[count]:
+        count += 1
+    return count

@@ -11,8 +11,7 @@ from mapreduce.core.leaves.evaluator cimport DICT, INT, LIST, MATCH, NONE, OBJEC
 from mapreduce.core.native cimport Span
 from mapreduce.core.leaves.evaluator cimport length_of, part_of  # in characters.pxi
 from mapreduce.core.leaves.evaluator cimport NOWHERE, Matcher, Search, matcher_of  # in matcher.pxi
-from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
-from mapreduce.core.leaves.evaluator cimport count_of  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport ANY, count_of, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, give_up, int_value, is_text, items_in, set_int, set_none, set_value, span_in, text_value,
     tuple_value,

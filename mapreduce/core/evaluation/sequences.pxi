@@ -11,10 +11,10 @@ from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
 )
 from mapreduce.core.leaves.evaluator cimport are_alike  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport add_numbers, are_numbers  # in numbers.pxi
-from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
+from mapreduce.core.leaves.evaluator cimport ANY, count_of, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport are_texts, count_parts, op_concat  # in strings.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in tables.pxi
-    ABSENT, count_of, get_from_dict, op_dict, pop_from_dict, position_of, put_item,
+    ABSENT, get_from_dict, op_dict, pop_from_dict, position_of, put_item,
 )
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, Arena, count_in, freeze, give_up, is_integer, is_sequence, is_text, items_in, set_bool,

@@ -10,8 +10,7 @@ from mapreduce.core.native cimport Buffer, Span
 from mapreduce.core.leaves.evaluator cimport (  # in characters.pxi
     after_character, before_character, find_last_part, find_part, is_ascii, is_space_at, length_of, part_of,
 )
-from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
-from mapreduce.core.leaves.evaluator cimport count_of  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport ANY, count_of, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, give_up, is_sequence, is_text, items_in, set_bool, set_int, set_value, span_in,
     text_value,

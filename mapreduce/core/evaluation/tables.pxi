@@ -8,7 +8,7 @@ from mapreduce.core.inline.python cimport PyObject, sum_overflows
 from mapreduce.core.leaves.evaluator cimport DICT, INT, OBJECT, SET, TUPLE, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
-from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
+from mapreduce.core.leaves.evaluator cimport ANY, count_of, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, count_in, freeze, give_up, int_value, is_sequence, is_text, items_in, set_float, set_int, set_none,
     set_value, span_in,
@@ -326,13 +326,6 @@ cdef int thaw(Arena arena, Value* container) except -1:
         if parts[index].tag >= TUPLE:
             thaw(arena, &parts[index])
     return 0
-
-
-cdef inline size_t count_of(Value** args) noexcept:
-    cdef size_t count = 0
-    while args[count]:
-        count += 1
-    return count
 
 
 define("dict", op_dict, 0, 1)

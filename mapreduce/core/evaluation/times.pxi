@@ -15,8 +15,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in calendar.pxi
 )
 from mapreduce.core.leaves.evaluator cimport fits_a_float, real_in  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport Shape, new_instance  # in instances.pxi
-from mapreduce.core.leaves.evaluator cimport ANY, define  # in operations.pxi
-from mapreduce.core.leaves.evaluator cimport count_of  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport ANY, count_of, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, int_value, is_number, is_text, set_float, set_int, span_in,
 )
