@@ -98,14 +98,15 @@ def _are_the_same(one: Any, other: Any) -> bool:
     """Return whether two values have the same types, order and digits. Unlike `==`, it tells 0 from -0.0."""
     if one is other or type(one) is not type(other):
         return one is other
+    kind: type = type(one)
+    if kind in (int, str, bytes):
+        return bool(one == other)
     if isinstance(one, dict):
         return _are_the_same(list(one.items()), list(other.items()))
-    if is_record(type(one)) and not isinstance(one, tuple):
-        names = list(one.__dataclass_fields__)
-        return _are_the_same(*([getattr(each, name, None) for name in names] for each in (one, other)))
-    if type(one) in (list, tuple, set, frozenset) or is_record(type(one)):
+    if kind in (list, tuple, set, frozenset) or (isinstance(one, tuple) and is_record(kind)):
         return len(one) == len(other) and all(map(_are_the_same, one, other))
-    if type(one) in (int, str, bytes):
-        return bool(one == other)
+    if is_inert(kind):
+        return repr(one) == repr(other)
     # The evaluator only passes any other class's objects on, and one that was unpickled twice is two.
-    return not is_inert(type(one)) or repr(one) == repr(other)
+    names = one.__dataclass_fields__ if is_record(kind) else ()
+    return all(_are_the_same(getattr(one, name, None), getattr(other, name, None)) for name in names)

@@ -14,7 +14,7 @@ from mapreduce.tasks.calling.errors import heading
 from mapreduce.tasks.producer import Producer
 
 BATCH_PAIRS = 1024
-FEW_PAIRS = 1000  # So few are not worth a speller.
+FEW_PAIRS = 100  # So few are not worth a speller.
 
 
 class Spelled(NamedTuple):
