@@ -1,0 +1,1 @@
+"""A fourth set of ordinary jobs, written from the user's manual alone."""
