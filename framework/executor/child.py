@@ -12,6 +12,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from msgspec.structs import replace
+
 from framework.blocks import Block
 from framework.executor.channel import Channel
 from framework.executor.context import run_attempt
@@ -78,6 +80,7 @@ def _serve_tasks(descriptor: int, output: int) -> NoReturn:
         # A fork by the user's code must not keep the channel open: its closing is how a crash is seen.
         os.register_at_fork(after_in_child=parent.socket.close)
         site, environment = parent.receive()
+        site = replace(site, may_crash=True)
         os.environ.update(environment)
         while os.getpid() == pid:  # A fork by the user's code must not go on to take attempts.
             outcome = run_attempt(parent.receive(), site, _Parent(parent))

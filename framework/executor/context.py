@@ -78,6 +78,7 @@ class Site(msgspec.Struct, frozen=True):
     folder: Path  # holds each attempt's blocks under its id, and lasts as long as the job
     shared: bytes  # the job's `Plan.shared`
     cache: Path | None = None  # where this machine keeps the work of earlier jobs
+    may_crash: bool = False  # Attempts run in task processes, so one that dies is tried again.
     memo: ProcessMemo = msgspec.field(default_factory=ProcessMemo)
 
 

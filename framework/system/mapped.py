@@ -1,6 +1,9 @@
 """A file whose large reads are copied from a mapping of the page cache.
 
 A kernel's own copy to a process can take several times as long as `memcpy`, as Linux's does on ARM.
+
+If the file is cut short in the midst of a copy, the process dies of SIGBUS. So this is only for a process
+whose work is then tried again.
 """
 
 import io
@@ -12,13 +15,14 @@ from typing import Any
 LEAST_MAPPED_BYTES = 1 << 16
 # Linux's MADV_POPULATE_READ. It gives an error for a page that would otherwise raise SIGBUS when touched.
 _POPULATE = 22
+_CAN_MAP = sys.platform == "linux" and hasattr(os, "RWF_NOWAIT")  # A Python built for old systems lacks it.
 
 
 class MappedFile(io.FileIO):
     """Reads a file as `FileIO` does. Each mapping lasts for one read, so it adds nothing to the memory."""
 
     def readinto(self, buffer: Any) -> int:
-        if sys.platform == "linux" and len(buffer) >= LEAST_MAPPED_BYTES and self._copy_cached(buffer):
+        if _CAN_MAP and len(buffer) >= LEAST_MAPPED_BYTES and self._copy_cached(buffer):
             return len(buffer)
         return super().readinto(buffer)
 

@@ -213,7 +213,8 @@ class Calls(Patterns):
             most = self.value(node.args[0])
             items = self._sequence(self._taken_one_by_one(node.args[1]))
             keys = self.keys_of(items, self._options(node)[0])
-        positions = self.operate(library.top_ranking, keys, self.builder.literal(is_largest), most)
+        # CPython is not asked: for items that are only partly ordered, their source's kind matters too.
+        positions = self.native("top_ranking", keys, self.builder.literal(is_largest), most)
         return self.native("picked", items, positions)
 
     def _extreme(self, position_of: Callable[..., int], node: ast.Call) -> Register:

@@ -92,7 +92,9 @@ class _Listing(ast.NodeTransformer):
                 return self._written("window = []", node)
             case ast.Assign([ast.Name(self._name)], ast.Call(keywords=[maxlen])):
                 keep = ast.Assign([ast.Name(f"{self._name}.maxlen", ast.Store())], maxlen.value)
-                start = self._written("assert isinstance(maxlen, int) and maxlen >= 0; window = []", node)
+                start = self._written(
+                    "assert isinstance(maxlen, int) and 0 <= maxlen < 1 << 62; window = []", node
+                )
                 return [ast.copy_location(keep, node), *start]
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(self._name), "append"))) if self._is_bounded:
                 return [node, *self._written("if len(window) > maxlen: window.pop(0)", node)]

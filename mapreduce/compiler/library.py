@@ -3,7 +3,6 @@
 import ast
 import collections
 import functools
-import heapq
 import json
 import math
 import operator
@@ -152,11 +151,6 @@ def _named_tuple(record: Any) -> Any:
 
 def ranking(keys: Sequence[Any], reverse: Any) -> list[int]:
     return sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
-
-
-def top_ranking(keys: Sequence[Any], reverse: bool, most: Any) -> list[int]:
-    take = heapq.nlargest if reverse else heapq.nsmallest
-    return take(most, range(len(keys)), key=keys.__getitem__)
 
 
 def position_of_min(keys: Sequence[Any]) -> int:

@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from mapreduce.compiler.program import KEY, VALUE, Instruction
+from mapreduce.compiler.program import KEY, VALUE, Instruction, Register
 
-_ENDINGS = ("jump", "end", "give_up")
 _JUMPS = ("jump", "jump_if", "jump_unless", "next", "step")
 
 
@@ -54,27 +53,34 @@ def _without_needless_checks(code: list[Instruction]) -> list[Instruction]:
 
     One pass is enough, since going round a loop can only set more of the variables that its start can read.
     """
-    everything = -1  # Sets of registers are bits. Code that cannot be reached may count on anything.
-    are_set, at_label = 1 << KEY | 1 << VALUE, dict[int, int]()
+    are_set: set[Register] | None = {KEY, VALUE}  # None while the code cannot be reached
+    at_label: dict[int, set[Register]] = {}  # what is set at every jump to each label so far
     kept, checked = [], set()
     for instruction in code:
         name, label = instruction.name, instruction.destination
+        if name == "label" and label in at_label:
+            are_set = at_label[label] if are_set is None else are_set & at_label[label]
         if name == "check":
             (variable,) = instruction.operands
-            if are_set >> variable & 1:
+            if are_set is None or variable in are_set:
                 continue
             checked.add(variable)
-            are_set |= 1 << variable
-        elif name == "label":
-            are_set &= at_label.get(label, everything)
-        elif name in _JUMPS:
-            at_label[label] = at_label.get(label, everything) & are_set
-        elif name == "unpack":
-            are_set |= sum({1 << variable for variable in instruction.operands[1:]})
-        are_set |= 1 << instruction.target
-        if name == "clear":
-            are_set ^= 1 << instruction.target
-        elif name in _ENDINGS:
-            are_set = everything
         kept.append(instruction)
+        if are_set is None:
+            continue
+        if name in _JUMPS:
+            at_label[label] = are_set & at_label.get(label, are_set)
+        are_set = _set_after(instruction, are_set)
     return [each for each in kept if each.name != "clear" or each.target in checked]
+
+
+def _set_after(instruction: Instruction, are_set: set[Register]) -> set[Register] | None:
+    """Return the registers that are certainly set after an instruction, or None if it does not go on."""
+    match instruction.name:
+        case "jump" | "end" | "give_up":
+            return None
+        case "clear":
+            return are_set - {instruction.target}
+        case "check" | "unpack":
+            return are_set | set(instruction.operands)
+    return are_set | {instruction.target}

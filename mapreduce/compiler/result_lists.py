@@ -25,13 +25,16 @@ def _only_gathers(name: str, definition: ast.FunctionDef) -> bool:
         return False
     later = [node for node in nodes if isinstance(node, ast.stmt) and node.lineno > start.lineno]
     returns = [node for node in nodes if isinstance(node, ast.Return)]
-    appends = [node for node in later if _appended(node, name)]
+    appends = {node: item for node in later if (item := _appended(node, name))}
     # Before the list is made, only a return with no pairs means the same in a generator.
     early = [node for node in returns if node not in later]
     if not all(_gives_nothing(node) if node in early else _is_name(node.value, name) for node in returns):
         return False
-    mentions = [node for node in ast.walk(definition) if _is_name(node, name) or bound_by(node) == name]
-    return bool(appends) and len(mentions) == 1 + len(appends) + len(returns) - len(early)
+    # The list must be named nowhere else, not even in what is appended to it.
+    allowed = {node for statement in (start, *returns, *appends) for node in ast.walk(statement)}
+    allowed -= {node for item in appends.values() for node in ast.walk(item)}
+    mentions = {node for node in ast.walk(definition) if _is_name(node, name) or bound_by(node) == name}
+    return bool(appends) and mentions <= allowed
 
 
 def _is_name(node: ast.AST | None, name: str) -> bool:

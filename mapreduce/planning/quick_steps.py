@@ -51,6 +51,8 @@ def _is_quick(code: Code, base: type, method: str) -> bool:
         return False
     # `self` is not among them, so a function that looks at it is not taken for quick.
     variables = {*positional_parameters(definition)[len(given) :], *map(bound_by, nodes_in(definition))}
+    if sum(isinstance(node, ast.For | ast.comprehension) for node in nodes_in(definition)) > 2:
+        return False  # They may be nested, and so take a power of a line's length.
     for node in nodes_in(definition):
         match node:
             case ast.Attribute(attr=name) if name not in ATTRIBUTES:

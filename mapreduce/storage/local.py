@@ -104,7 +104,9 @@ def describe(path: str) -> InputFile:
 
 def open_file(file: InputFile, task: TaskContext) -> AbstractContextManager[BinaryIO]:
     """Open an input in a task: directly if this machine sees the file, and otherwise through the client."""
-    return open_unchanged(file) if is_here(file) else served.open_file(file, task)
+    if not is_here(file):
+        return served.open_file(file, task)
+    return open_unchanged(file, MappedFile if task.site.may_crash else io.FileIO)
 
 
 def is_here(file: InputFile) -> bool:
@@ -125,11 +127,11 @@ def is_copy(file: InputFile) -> bool:
     return file.stamp.salt is not None
 
 
-def open_unchanged(file: InputFile) -> AbstractContextManager[BinaryIO]:
+def open_unchanged(file: InputFile, kind: type[io.FileIO] = io.FileIO) -> AbstractContextManager[BinaryIO]:
     """Open a file that this machine sees. Raises TaskError if it is not as it was listed."""
     if is_copy(file):
         return open_stream(Path(file.location), file.stamp.salt, file.size_bytes, partial(_guard_copy, file))
-    return _open_plain(file)
+    return _open_plain(file, kind)
 
 
 @contextmanager
@@ -143,10 +145,10 @@ def _guard_copy(file: InputFile) -> Iterator[None]:
 
 
 @contextmanager
-def _open_plain(file: InputFile) -> Iterator[BinaryIO]:
+def _open_plain(file: InputFile, kind: type[io.FileIO]) -> Iterator[BinaryIO]:
     """Open a file, and check it against its stamp both before and after it is read."""
     try:
-        stream = io.BufferedReader(MappedFile(file.location), 1 << 17)
+        stream = io.BufferedReader(kind(file.location), 1 << 17)
     except OSError as error:
         raise TaskError(f"Job failed: cannot read {file.name} any more: {error.strerror}.") from None
     with stream:

@@ -152,7 +152,8 @@ cdef inline int add_decimals(Arena arena, Value* one, Value* other, int sign, Va
         return 0
     if product_overflows(second, sign, &second) or sum_overflows(first, second, &first):
         return 0
-    cdef bint is_zero_negative = has_minus(one) and (sign > 0 if has_minus(other) else sign < 0)
+    cdef bint is_second_negative = has_minus(other) != (sign < 0)
+    cdef bint is_zero_negative = has_minus(one) and is_second_negative
     return set_decimal(out, first, max(places_in(one), places_in(other)), is_zero_negative)
 
 
@@ -208,7 +209,7 @@ cdef int set_rounded(Value* out, Value* number, int places, int rounding) noexce
     elif product_overflows(size, ten_to(places - places_in(number)), &size):
         return 0
     if rounding == HALF_EVEN:
-        size += 2 * dropped + (size & 1 if dropped else 0) > unit
+        size += 2 * dropped > unit or (2 * dropped == unit and size % 2 == 1)
     elif rounding == HALF_UP:
         size += 2 * dropped >= unit
     elif rounding == AWAY_FROM_ZERO:

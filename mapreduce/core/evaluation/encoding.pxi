@@ -3,6 +3,7 @@
 # A value is plain if it is made of None, bools, numbers, strings, tuples, lists, dicts and what recipes.pxi
 # writes. Any other goes by way of its object.
 
+from libc.math cimport isnan
 from libc.stdint cimport uint32_t, uint8_t
 
 from mapreduce.core.inline.buffers cimport (
@@ -48,6 +49,7 @@ cdef enum:
 cdef struct Sealing:  # what has been seen so far of one value that is being emitted
     uint32_t pair
     bint is_plain
+    bint has_nan
     bint has_copied, has_holder  # a container that CPython has copied; an object that could hold the copy
     size_t count
     uint32_t sizes[MAX_SEALED_PARTS]  # of its long texts and deep tuples
@@ -59,6 +61,7 @@ cdef inline int seal(Arena arena, Value* value, Sealing* sealing, int depth) exc
     Give up if it may hold one object twice, since Python's pair would then keep them as one.
     """
     if value.tag < ASCII:
+        sealing.has_nan |= value.tag == FLOAT and isnan(value.to.real)
         return 0
     if is_text(value):
         return note_size(sealing, value.size) if depth and value.size > LONG_TEXT else 0

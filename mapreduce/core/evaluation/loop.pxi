@@ -26,6 +26,16 @@ cdef enum:
 cdef object HANDING_OVER = object()  # stands in `pending` for the machine's pairs
 
 
+cdef inline Py_ssize_t chained_origin(Py_ssize_t index, size_t number) noexcept:
+    """Return the origin of a chain's pair, from its record's index and its number there. It is negative."""
+    return ~(index << 32 | number)
+
+
+def parts_of_origin(origin):
+    """Undo `chained_origin`."""
+    return divmod(~origin, 1 << 32)
+
+
 @cython.final
 cdef class Tallies:
     """Adds up what records count, until `flush` hands the totals to a function."""
@@ -183,7 +193,7 @@ cdef class CompiledLoop(Loop):
                 self.pending = HANDING_OVER
                 break
             if self.machine.passes.size():  # The pair has come by way of other pairs.
-                out.origin = ~(self.index << 32 | self.handed)
+                out.origin = chained_origin(self.index, self.handed)
             self.add(out, &pairs[self.handed])
             self.handed += 1
             out.pairs += 1

@@ -316,7 +316,13 @@ cdef class Machine:
 
     cdef inline int pass_on(self, Value* key, Value* value, Value* step) except -1:
         """Count a pair that goes to the next function. Give up unless a block would keep it as it is."""
-        if (key.tag > TEXT and not self.seal_part(key)) or (value.tag > TEXT and not self.seal_part(value)):
+        cdef Sealing sealing = self.new_sealing()
+        # They are sealed as one, since a block would make two objects of any that both hold.
+        if key.tag > TEXT:
+            seal(self.arena, key, &sealing, 0)
+        if value.tag > TEXT:
+            seal(self.arena, value, &sealing, 0)
+        if sealing.has_nan or not sealing.is_plain:  # After a block, no NaN is the same object as another.
             give_up()
         self.passes.at(step.to.integer).of_record += 1
         return 0
@@ -326,12 +332,16 @@ cdef class Machine:
         self.pairs.resize(2 * self.emitted + 16)
         return 0
 
-    cdef int seal_part(self, Value* part) except -1:
-        """Seal a pair's key or value, and return whether it is plain."""
+    cdef inline Sealing new_sealing(self) noexcept:
         cdef Sealing sealing
         self.pair_number = max(self.pair_number + 1, <uint32_t>1)  # A new box has 0.
         sealing.pair, sealing.is_plain, sealing.count = self.pair_number, True, 0
-        sealing.has_copied = sealing.has_holder = False
+        sealing.has_nan = sealing.has_copied = sealing.has_holder = False
+        return sealing
+
+    cdef int seal_part(self, Value* part) except -1:
+        """Seal a pair's key or value, and return whether it is plain."""
+        cdef Sealing sealing = self.new_sealing()
         seal(self.arena, part, &sealing, 0)
         if sealing.has_copied and sealing.has_holder:  # Python's pair may have it twice.
             give_up()

@@ -22,7 +22,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in objects.pxi
 )
 from mapreduce.core.leaves.evaluator cimport op_match  # in patterns.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
-    MAX_ARENA_BYTES, Arena, GiveUp, freeze, give_up, int_value, is_true, span_in,
+    MAX_ARENA_BYTES, Arena, GiveUp, freeze, give_up, int_value, is_true, set_bool, span_in,
 )
 
 
@@ -120,7 +120,9 @@ cdef class LineRecords(ListedRecords):
         for index in range(self.lines.size()):
             arena.clear()
             operands[0], operands[1] = &given, &self.lines[index]
-            if is_true(&match) if op_match(arena, operands, &match) else pattern.match(self.line(index)):
+            if not op_match(arena, operands, &match):
+                set_bool(&match, pattern.match(self.line(index)) is not None)
+            if is_true(&match):
                 found.append(index)
         return found
 

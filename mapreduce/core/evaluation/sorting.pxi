@@ -72,6 +72,7 @@ cdef void merge_sort(Ranked* entries, size_t count, Sorting* sorting) noexcept:
     memcpy(spare, entries, half * sizeof(Ranked))
     while left < half and right < count:
         is_right_next = comes_before(&entries[right], &spare[left], sorting)
+        # Choosing between addresses needs no branch, which the processor could not predict.
         entries[left + right - half] = (&entries[right] if is_right_next else &spare[left])[0]
         right += is_right_next
         left += not is_right_next
@@ -113,6 +114,10 @@ cdef inline Value* head_of(Value* key) noexcept:
     return key.to.items if is_any_tuple(key) and key.size else key
 
 
+cdef inline bint is_own_head(Value* key) noexcept:
+    return head_of(key) == key
+
+
 cdef bint set_ranks(Ranked* entries, size_t count) noexcept:
     """Rank keys by their heads, if those are all of one type. Return whether they are."""
     cdef Value* first = head_of(entries[0].key)
@@ -121,7 +126,7 @@ cdef bint set_ranks(Ranked* entries, size_t count) noexcept:
     cdef Value real
     for index in range(count):
         head = head_of(entries[index].key)
-        if (head == entries[index].key) != (first == entries[0].key):
+        if is_own_head(entries[index].key) != is_own_head(entries[0].key):  # A tuple is beside a scalar.
             return False
         if is_text(first) and is_text(head):
             shared = min(shared, <size_t>head.size)

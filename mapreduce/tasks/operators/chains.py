@@ -4,16 +4,21 @@ A **chain** is a mapper and those that follow it in its task. Its program takes 
 adds the last one's pairs to the last one's collector. A record that it cannot finish is **left over**, and
 goes through the steps one by one. That keeps the order, since a step goes on only once those after it have
 dealt with all that it gave them.
+
+The first step runs the chain. At each of its pauses every later step pauses too, so that the last one's sink
+can empty the collector. If the collector raises, the chain keeps that `error` and pauses once more, and the
+last step raises it as its own.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple, cast
 
+from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.compiler.program import Instruction, Refusal
 from mapreduce.compiler.translation import Link, translate_chain
-from mapreduce.core.leaves.evaluator import CompiledLoop, ListedRecords
+from mapreduce.core.leaves.evaluator import CompiledLoop, ListedRecords, parts_of_origin
 from mapreduce.core.native import Collector
 from mapreduce.tasks.calling.compiling import Compiling
 from mapreduce.tasks.calling.races import Races
@@ -46,7 +51,7 @@ class Chain:
     def __init__(self, mappers: Sequence[Compiling], out: Collector, task: TaskContext, pace: Pace) -> None:
         self.mappers, self._task = mappers, task
         self._links = [Link(each.function, each.context, each.may_change) for each in mappers]
-        self.refusal: Exception | None = None  # what the collector has raised at a pair
+        self.error: BaseException | None = None  # what the collector has raised at a pair
         self._is_stopped = False
         self._finished = self._left = 0
         self._reported = [0] * (len(mappers) - 1)  # how many pairs each is known to have given to the next
@@ -78,20 +83,24 @@ class Chain:
                 is_paused = self._loop.run()
             except _Unfinished as unfinished:
                 left = LeftOver(unfinished.record, self._loop.index)
-            except Exception as error:
-                if not self._loop.is_reading:  # It is the collector's, and the last step's to report.
-                    self.refusal = error
+            except (Exception, TaskError) as error:
+                if not self._loop.is_reading:
+                    self.error = error
                     yield None
                 raise
             yield left
 
+    @staticmethod
+    def has_made(origin: int) -> bool:
+        """Return whether a pair's origin is a chain's, and not simply the index of a record."""
+        return origin < 0
+
     def source_of(self, origin: int) -> Pair:
         """Return the pair from which the last mapper made the one that has this origin, in the present batch.
 
-        The program has not kept it, but the functions have no effect and so can be called again. An origin
-        holds the index of the record, and the pair's number among those of the record.
+        The program has not kept it, but the functions have no effect and so can be called again.
         """
-        index, number = divmod(~origin, 1 << 32)
+        index, number = parts_of_origin(origin)
         *earlier, last = self._links
         for given in _through(earlier, self._records.at(index)):
             number -= len(_through([last], given))

@@ -38,7 +38,7 @@ class RowOperator(MapOperator):
             wants.is_compiled, wants.keeps_types = self._compiling.is_compiled, self._settings.notes_origins
             for batch in stretch.batches:
                 if batch is PAUSE:
-                    self._raise_any_refusal()
+                    self._raise_any_chain_error()
                     yield
                     continue
                 self._batch = batch
@@ -124,12 +124,15 @@ class RowOperator(MapOperator):
             if left:
                 yield from self._map(iter([left.record]), left.position)
 
-    def _raise_any_refusal(self) -> None:
+    def _raise_any_chain_error(self) -> None:
         """Fail the job if the collector has refused a pair that a chain made for this mapper."""
-        if self._feeder and self._feeder.refusal:
-            origin = self._loop.out.origin
-            key, _ = self._feeder.source_of(origin)
-            self._bad.failed(self._place_of(origin, key=key), self._feeder.refusal)
+        if not (self._feeder and (error := self._feeder.error)):
+            return
+        if is_signal(error):
+            raise error
+        origin = self._loop.out.origin
+        key, _ = self._feeder.source_of(origin)
+        self._bad.failed(self._place_of(origin, key=key), error)
 
     def place(self, key: Any, origin: int) -> str:
         """Say where a pair came from. `origin` is its record's index in the present batch, or a chain's."""
@@ -138,7 +141,7 @@ class RowOperator(MapOperator):
     def _place_of(self, origin: int, **facts: Any) -> str:
         """Say where the record of this origin is, and attach the record if possible."""
         batch, index = self._batch, origin
-        if self._feeder and origin < 0:
+        if self._feeder and self._feeder.has_made(origin):
             batch, index = batch_of_pairs([self._feeder.source_of(origin)]), 0
         if not batch:
             return self.path()

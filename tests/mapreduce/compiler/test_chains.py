@@ -1,6 +1,7 @@
 """Fused mappers run as one program, and that does not show."""
 
 import json
+from dataclasses import dataclass
 
 import pytest
 
@@ -127,3 +128,35 @@ def gives_bytes(name, row):
 def test_a_chain_that_leaves_many_records_over_is_dropped(chained):
     both_ways(lambda: MapReduce(pipeline(gives_bytes), passes_on))
     assert len(chained) < ROWS // 2
+
+
+@dataclass(eq=False)
+class Node:
+    number: int
+
+
+def with_itself(name, row):
+    node, numbers = Node(1), (float("nan"),)
+    twice = {ODD + 1: node, ODD + 2: numbers}.get(row["id"], (1.0,))
+    yield twice, twice
+
+
+def compares(one, other):
+    yield one == other, 1
+
+
+def test_a_key_and_its_value_are_never_one_object(chained):
+    both_ways(lambda: MapReduce(pipeline(with_itself), compares, Sum()))
+    assert sum(chained) > ROWS // 2
+
+
+def test_a_partitioners_error_names_the_last_step(chained):
+    def partitioner(name):
+        return 1 // (name != f"a-{ODD + 1}")
+
+    ran = both_ways(lambda: pipeline(passes_on, len_of, partitioner=partitioner, partitions=3))
+    assert "ZeroDivisionError" in ran.seen[0] and sum(chained)
+
+
+def len_of(key, values):
+    return len(values)

@@ -33,6 +33,7 @@ def test_a_sliding_window_is_compiled(start, use):
     ("start", "use"),
     [
         ("deque(maxlen=-1)", "yield key, len(recent)"),
+        ("deque(maxlen=2**70)", "yield key, len(recent)"),
         ("deque(maxlen=2.0)", "yield key, len(recent)"),
         ("deque(maxlen=None)", "yield key, len(recent)"),
         ("deque()", "yield key, str(recent)"),
@@ -119,3 +120,8 @@ def test_a_named_tuples_own_methods(use, body):
     )
     share = compare(module + mapper(f"yield key, repr(P(1, 'x').{use})"), RECORDS)
     assert bool(share.compiled) == (body == "pass" and "c=" not in use)
+
+
+@pytest.mark.parametrize("source", ["items", "(each for each in items)"])
+def test_the_largest_of_items_that_are_only_partly_ordered(source):
+    compare(mapper(f"yield key, heapq.nlargest(9, {source})"), [(0, [{1}, {2}, {1, 2}, set(), {3}])])
