@@ -19,6 +19,7 @@ from mapreduce.core.inline.values cimport VALUE_FLOAT, VALUE_INT, VALUE_NONE, in
 from mapreduce.core.native cimport (
     KEYS_AS_FORMS, Buffer, Collector, Record, Span, Writer, key_of, put_checked_key,
 )
+from mapreduce.core.native cimport FieldFinder  # in fields.pxi
 from mapreduce.core.native cimport (  # in folds.pxi
     Cell, CountFold, Fold, Item, checked_folds, empty_cell, read_item, refusal, view_item,
 )
@@ -99,6 +100,7 @@ cdef class Folder(Collector):
 
     cdef list folds
     cdef size_t width  # the number of folds
+    cdef FieldFinder finder
     cdef bint is_plain_sum, is_plain_count  # The only fold is a Sum, or a Count, with no field.
     cdef bint cannot_fail  # Each fold takes any number as it is, and no other value has come.
     cdef size_t present_fold  # the index of the one that was last given a value
@@ -121,6 +123,7 @@ cdef class Folder(Collector):
         self.key_encoding, self.weighs_values = KEYS_AS_FORMS, weighs_values
         self.folds = checked_folds(folds)
         self.width, self.budget_bytes = len(self.folds), most_bytes
+        self.finder = FieldFinder(self.fields())
         cdef Fold first = self.fold(0)
         if self.width == 1 and first.field is None:
             self.is_plain_sum = type(first) is SumFold and not (<SumFold>first).is_mean
@@ -268,6 +271,8 @@ cdef class Folder(Collector):
         self.cannot_fail &= item.tag == VALUE_INT or (item.tag == VALUE_FLOAT and isfinite(item.real))
         if self.cannot_fail:  # Entering a `try` takes as long as several folds do.
             return self.fold_value(key, item, count)
+        if self.finder.wanted:
+            self.finder.find_in(item)
         try:
             return self.fold_value(key, item, count)
         except Exception as error:
@@ -276,11 +281,15 @@ cdef class Folder(Collector):
 
     cdef inline int fold_value(self, size_t key, Item* item, uint32_t count) except -1:
         cdef Fold fold
+        cdef Cell* cells = &self.cells[key * self.width]
         cdef size_t index, before
         for index in range(self.width):
             self.present_fold, fold = index, self.fold(index)
             before = fold.extra_bytes
-            fold.add_field(&self.cells[key * self.width + index], item, count)
+            if self.cannot_fail:  # The value is a number, and the fold takes all of it.
+                fold.add(&cells[index], item, item, count)
+            else:
+                fold.add_field(&cells[index], item, self.finder.found[index], count)
             self.size_bytes += fold.extra_bytes - before
         return 0
 

@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport (
-    equal, filled, put_varint, release, span_of, take, take_byte, take_sized, take_varint,
+    filled, put_varint, release, take, take_byte, take_sized, take_varint,
 )
 from mapreduce.core.inline.keys cimport KEY_STR, put_small_integer, put_string
 from mapreduce.core.inline.python cimport PyLong_AsLongLongAndOverflow, PyObject, PyUnicode_IS_ASCII
@@ -23,7 +23,7 @@ from mapreduce.core.inline.values cimport (
 )
 from mapreduce.core.native cimport Buffer, DamagedFrame, Decoder, Encoder, Span, grow, put_real
 from mapreduce.core.native cimport put_key  # in keys.pxi
-from mapreduce.core.native cimport MAX_VALUE_DEPTH, encode_value  # in values.pxi
+from mapreduce.core.native cimport MAX_VALUE_DEPTH  # in values.pxi
 
 from datetime import date
 
@@ -137,7 +137,6 @@ cdef class Fold:
 
     cdef str label  # the reducer as the user wrote it, for errors
     cdef object field  # the name or position of the part of each value that is folded, or None
-    cdef bytes encoded_field
     cdef object folding  # the module core/folding.py, for the values that need Python
     cdef object present_type  # the last type that was found to have no missing values
     cdef vector[Buffer] extras  # a buffer for each cell that needs more room than its own
@@ -150,7 +149,6 @@ cdef class Fold:
         from mapreduce.core import folding  # Only jobs with a built-in reducer need it.
 
         self.label, self.field, self.folding = label, field, folding
-        self.encoded_field = encode_value(field)
         self.encoder, self.decoder = Encoder(), Decoder()
 
     def __dealloc__(self):
@@ -176,7 +174,7 @@ cdef class Fold:
         raise NotImplementedError
 
     cdef bint takes_any_number(self) noexcept:
-        """Return whether `add_field` cannot fail on a finite number, if all values before it were such."""
+        """Return whether `add` cannot fail on a whole finite number, if all values before it were such."""
         return self.field is None
 
     cdef int clear(self) except -1:
@@ -188,15 +186,17 @@ cdef class Fold:
         self.extra_bytes = 0
         return 0
 
-    cdef inline int add_field(self, Cell* cell, Item* whole, uint32_t count) except -1:
-        """Add this fold's field of a value to the cell, unless either is missing."""
+    cdef inline int add_field(self, Cell* cell, Item* whole, Span found, uint32_t count) except -1:
+        """Add this fold's field of a value to the cell, unless either is missing.
+
+        `found` has the field's bytes, or is empty if the caller has not found them.
+        """
         cdef Item item
-        cdef Span found
         if self.is_absent(whole):
             return 0
         if self.field is None:
             return self.add(cell, whole, whole, count)
-        if whole.given == NULL and self.find_field(whole.encoded, &found):
+        if found.size:
             read_item(found, &item)
         else:
             value = self.object_of(whole)
@@ -222,17 +222,6 @@ cdef class Fold:
         if may_be_missing(type(value)):
             return is_missing(value)
         self.present_type = type(value)
-        return False
-
-    cdef inline int find_field(self, Span rest, Span* found) except -1:
-        """Find the field's bytes in an encoded dict. Return False if it lacks the field, or is no dict."""
-        cdef Span name
-        if take_byte(&rest) == VALUE_DICT:
-            for _ in range(take_count(&rest)):
-                take_value(&rest, &name, 1)
-                take_value(&rest, found, 1)
-                if equal(name, span_of(self.encoded_field)):
-                    return True
         return False
 
     cdef inline object object_of(self, Item* item):

@@ -4,18 +4,29 @@
 # A key's state is a struct called its cell. It holds one term in its `total` and `exponent`, and any others
 # in a buffer that it owns. Exponents are multiples of 32, so numbers of like size share a term, and most sums
 # need only the cell's own.
+#
+# Decimals are added as integers too, until a cell gets one that does not fit. Python then adds the rest.
 
 cimport cython
 from libc.math cimport INFINITY, isfinite, isnan, ldexp
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
+from libcpp.vector cimport vector
 
-from mapreduce.core.inline.buffers cimport put, put_byte, put_varint, take, take_byte, take_varint
-from mapreduce.core.inline.values cimport VALUE_FLOAT, VALUE_INT, take_count
+from mapreduce.core.inline.buffers cimport (
+    put, put_byte, put_varint, take, take_byte, take_if, take_sized, take_varint, word_at,
+)
+from mapreduce.core.inline.cells cimport POWERS_OF_TEN, take_digits
+from mapreduce.core.inline.strings cimport ascii_span
+from mapreduce.core.inline.values cimport (
+    VALUE_FLOAT, VALUE_INT, VALUE_OBJECT, VALUE_STR, VALUE_TUPLE, take_count,
+)
 from mapreduce.core.native cimport Buffer, Span
 from mapreduce.core.native cimport (  # in folds.pxi
-    Cell, Fold, Item, Wide, add_overflows, empty_cell, view_item,
+    Cell, Fold, Item, Wide, add_overflows, empty_cell, read_item, take_value, view_item,
 )
+
+from decimal import Decimal
 
 
 cdef enum:  # the flags of a cell
@@ -24,11 +35,20 @@ cdef enum:  # the flags of a cell
     HAS_PLUS_INFINITY = 4
     HAS_MINUS_INFINITY = 8  # NaN counts as both.
     HAS_TERMS = 16  # The cell's buffer has further terms.
-    HAS_OTHERS = 32  # The sum has numbers that Python adds, such as decimals.
+    HAS_OTHERS = 32  # The sum has numbers other than integers and floats, such as decimals.
 
 cdef enum:
     MOST_EXPONENT = 1088  # It is added to an exponent in a state, so that none is negative.
     OTHERS_BYTES = 256  # about what a sum in Python takes
+    COEFFICIENT_DIGITS = 18  # the most that a decimal may have if it is to be added here
+    DECIMAL_PLACES = 15
+    IN_PYTHON = -1  # as the places of a cell's decimals
+    DECIMAL_RECIPE = 4  # from core/layouts.py
+
+
+cdef struct Fixed:  # a decimal, or a sum of them
+    Wide coefficient
+    int places
 
 
 cdef struct Term:
@@ -42,6 +62,7 @@ cdef class SumFold(Fold):
 
     cdef bint is_mean
     cdef dict others  # the sums that Python adds, by the number of the cell's buffer
+    cdef vector[Fixed] decimals  # the sums that it has not been given yet, by the same number
 
     def __cinit__(self, label, field, bint is_mean):
         self.is_mean, self.others = is_mean, {}
@@ -50,6 +71,9 @@ cdef class SumFold(Fold):
         """Add the number `item` to the sum `count` times. Python converts any but a small int or a float."""
         cdef Item plain
         if item.tag != VALUE_INT and item.tag != VALUE_FLOAT:
+            if count == 1 and self.add_decimal(cell, item):
+                cell.count += 1
+                return 0
             number = self.folding.as_summand(self.object_of(item))
             view_item(number, &plain)
             item = &plain
@@ -107,12 +131,45 @@ cdef class SumFold(Fold):
         cell.flags |= HAS_TERMS
         return put(self.extra_of(cell, sizeof(Term)), Span(<const uint8_t*>&known, sizeof(Term)))
 
+    cdef int add_decimal(self, Cell* cell, Item* item) except -1:
+        """Add the item if it is a short Decimal and the cell has had only such. Return whether it did."""
+        cdef Fixed number
+        cdef Wide total = 0
+        if (cell.flags & HAS_OTHERS and not self.has_decimals(cell)) or not read_decimal(item, &number):
+            return False
+        if not cell.flags & HAS_OTHERS:
+            self.extra_of(cell, 0)
+            self.extra_bytes += OTHERS_BYTES
+            self.decimals.resize(self.extras.size() + 1, Fixed(0, IN_PYTHON))
+            self.decimals[cell.extra] = number
+            cell.flags |= HAS_VALUE | HAS_OTHERS
+            return True
+        cdef Fixed* held = &self.decimals[cell.extra]
+        if not (give_places(held, number.places) and give_places(&number, held.places)):
+            return False
+        if add_overflows(held.coefficient, number.coefficient, &total):
+            return False
+        held.coefficient = total
+        return True
+
+    cdef inline bint has_decimals(self, Cell* cell) noexcept:
+        return cell.extra < self.decimals.size() and self.decimals[cell.extra].places != IN_PYTHON
+
+    cdef object others_of(self, Cell* cell):
+        """Return the sum of a cell's numbers that are neither integers nor floats, or None if it has none."""
+        if not self.has_decimals(cell):
+            return self.others.get(cell.extra)
+        cdef Fixed* held = &self.decimals[cell.extra]
+        return Decimal(f"{integer_of(held.coefficient)}E-{held.places}")
+
     cdef int add_other(self, Cell* cell, number, uint32_t count) except -1:
         """Add a number that only Python can add."""
         self.extra_of(cell, 0)  # This gives the cell a buffer, whose number is its key in `others`.
         if not cell.flags & HAS_OTHERS:
             self.extra_bytes += OTHERS_BYTES
-        self.others[cell.extra] = self.folding.add_exactly(self.others.get(cell.extra), number, count)
+        self.others[cell.extra] = self.folding.add_exactly(self.others_of(cell), number, count)
+        if self.has_decimals(cell):
+            self.decimals[cell.extra].places = IN_PYTHON
         cell.flags |= HAS_OTHERS
         return 0
 
@@ -130,13 +187,15 @@ cdef class SumFold(Fold):
                 take_held_term(&rest, &term)
                 put_term(out, &term, cell.flags)
         if cell.flags & HAS_OTHERS:
-            self.encoder.put(out, self.others[cell.extra])
+            self.encoder.put(out, self.others_of(cell))
         cell[0] = empty_cell()
         return False
 
     cdef int merge(self, Cell* cell, Span* rest) except -1:
         """Take a sum that `put_state` wrote, and add it to the cell's."""
         cdef int flags = take_byte(rest)
+        cdef Span encoded
+        cdef Item others
         if self.is_mean:
             cell.count += take_varint(rest)
         self.merge_term(cell, rest, flags)
@@ -144,7 +203,10 @@ cdef class SumFold(Fold):
             for _ in range(take_count(rest)):
                 self.merge_term(cell, rest, flags)
         if flags & HAS_OTHERS:
-            self.add_other(cell, self.decoder.take(rest, 0), 1)
+            take_value(rest, &encoded, 0)
+            read_item(encoded, &others)
+            if not self.add_decimal(cell, &others):
+                self.add_other(cell, self.object_of(&others), 1)
         cell.flags |= flags & ~HAS_TERMS
         return 0
 
@@ -175,14 +237,52 @@ cdef class SumFold(Fold):
         return self.folding.finish_sum(
             whole=total,
             scale=<object>1 << <object>-lowest,
-            others=self.others.get(cell.extra),
+            others=self.others_of(cell),
             infinite=sum_of_infinities(cell.flags) if cell.flags & HAS_FLOAT else None,
             count=cell.count if self.is_mean else None,
         )
 
     cdef int clear(self) except -1:
         self.others.clear()
+        self.decimals.clear()
         return Fold.clear(self)
+
+
+cdef int read_decimal(Item* item, Fixed* number) except -1:
+    """Set `number` to the item, if that is a Decimal whose text is short and has no exponent."""
+    cdef Span text, rest
+    cdef uint8_t[6] head = [VALUE_OBJECT, 1, DECIMAL_RECIPE, VALUE_TUPLE, 1, VALUE_STR]
+    cdef uint64_t digits = 0
+    if item.given == NULL:
+        rest = item.encoded
+        if rest.size < 6 or word_at(Span(rest.data, 6), 0) != word_at(Span(&head[0], 6), 0):
+            return False
+        take(&rest, 6, &text)
+        take_sized(&rest, &text)
+    elif type(<object>item.given) is Decimal:
+        shown = str(<object>item.given)
+        text = ascii_span(shown)
+    else:
+        return False
+    cdef bint is_negative = take_if(&text, c"-")
+    cdef size_t whole = take_digits(&text, &digits)
+    cdef size_t places = take_digits(&text, &digits) if take_if(&text, c".") else 0
+    if text.size or not 0 < whole + places <= COEFFICIENT_DIGITS or places > DECIMAL_PLACES:
+        return False
+    # A zero loses its sign, as it does when `finish_sum` adds the cell's integers to it.
+    number[0] = Fixed(-<Wide>digits if is_negative else <Wide>digits, places)
+    return True
+
+
+cdef inline bint give_places(Fixed* number, int places) noexcept:
+    """Give a decimal at least so many places. Return False, with no change, if it might overflow."""
+    if number.places >= places:
+        return True
+    if number.coefficient != <Wide><int64_t>number.coefficient:
+        return False
+    number.coefficient *= <int64_t>POWERS_OF_TEN[places - number.places]
+    number.places = places
+    return True
 
 
 cdef double sum_of_infinities(int flags) noexcept:
