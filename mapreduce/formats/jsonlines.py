@@ -26,7 +26,7 @@ from mapreduce.formats.columns.table_writer import (
 )
 from mapreduce.formats.columns.typed import Types, checked_types, converted, from_json, typed_row
 from mapreduce.formats.streams.source import Source
-from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
+from mapreduce.formats.values.jsonable import NoJsonForm, record_fields, to_json, to_json_lines
 
 if TYPE_CHECKING:
     from mapreduce.core.leaves.evaluator import LineRecords, Speller
@@ -73,7 +73,7 @@ class JsonLines(LineReader, TableWriter):
         if type(self) is not JsonLines or not (found := self.shape_of(first)):
             return None
         columns, shape = found
-        return Speller("json", _gaps(columns), to_json, **shape)
+        return Speller("json", _gaps(columns), to_json, record_fields, **shape)
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
         for batch in batches:

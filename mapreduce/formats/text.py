@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from mapreduce.core.leaves.text import text_lines
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
-from mapreduce.formats.values.jsonable import NoJsonForm, native_to_json_lines, to_json
+from mapreduce.formats.values.jsonable import NoJsonForm, native_to_json_lines, record_fields, to_json
 
 if TYPE_CHECKING:
     from mapreduce.core.leaves.evaluator import Speller
@@ -37,7 +37,7 @@ class Text(Writer):
 
         if type(self) is not Text or self._copies_lines:
             return None
-        return Speller("text", [b"", b"\t", b"\n"], to_json)
+        return Speller("text", [b"", b"\t", b"\n"], to_json, record_fields, order=[0, 1])
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:

@@ -58,15 +58,20 @@ class Speller:
         style: str,
         gaps: list[bytes],
         to_json: Callable[[Any], bytes],
+        fields_of: Callable[[Any], tuple[str, ...] | None],
         *,
+        order: Iterable[int | None],
         key_width: int | None = ...,
         value_width: int | None = ...,
         names: tuple[str, ...] | None = ...,
+        folder_cells: Iterable[int] = ...,
         mistakable: Iterable[bytes] = ...,
         treatments: bytes | None = ...,
     ) -> None: ...
+    @property
+    def size_bytes(self) -> int: ...
     def resume(self, out: Collector, copy: Collector | None) -> None: ...
-    def take(self) -> tuple[bytes, int]: ...
+    def take(self) -> list[tuple[bytes, int, Any, int]]: ...
 
 @final
 class CompiledLoop(Loop):

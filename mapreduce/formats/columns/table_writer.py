@@ -12,6 +12,7 @@ from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 from mapreduce.formats.cells import Interval
 from mapreduce.formats.columns.hive import checked_columns
 from mapreduce.formats.columns.origins import ORIGINS
+from mapreduce.formats.values.jsonable import record_fields
 from mapreduce.formats.values.libraries import is_model, is_pandas
 
 Columns = str | Sequence[str]
@@ -20,11 +21,13 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Shape(TypedDict, total=False):
-    """Says over how many cells a pair's key and value are spread. These are the keywords of a `Speller`."""
+    """Says how a pair is spread over cells, and where each goes. These are the keywords of a `Speller`."""
 
     key_width: int | None
     value_width: int
     names: tuple[str, ...]
+    order: list[int | None]
+    folder_cells: list[int]
 
 
 class Treatment(IntEnum):
@@ -151,23 +154,46 @@ class TableWriter(Writer):
                 raise Unwritable(index, str(error)) from None
         return rows
 
-    def shape_of(self, pair: tuple[Any, Any]) -> tuple[list[str], Shape] | None:
-        """Return the columns of a pair's row, and its shape, if its cells are simply its parts in order."""
+    def shape_of(self, pair: tuple[Any, Any], fixed: Sequence[str] = ()) -> tuple[list[str], Shape] | None:
+        """Return the columns of a file that begins with this pair, and the pair's shape.
+
+        `fixed` has the columns, if the user has given them. Return None unless the cells of the pair's row
+        are simply its parts in order, and each has a place.
+        """
+        columns = list(self.rows([pair])[0])
+        stored = self.stored(fixed) or self.stored(columns)
+        shape = self._spreading(pair, columns)
+        if (
+            shape is None
+            or not stored
+            or not {*self.partition_by} <= {*columns} <= {*stored, *self.partition_by}
+        ):
+            return None
+        cells = {name: cell for cell, name in enumerate(columns)}
+        shape["order"] = [cells.get(name) for name in stored]
+        shape["folder_cells"] = [cells[name] for name in self.partition_by]
+        return stored, shape
+
+    def _spreading(self, pair: tuple[Any, Any], columns: list[str]) -> Shape | None:
+        """Say how a pair is spread over the columns of its row, or return None if that is not simple."""
         key, value = pair
-        columns, names = list(self.rows([pair])[0]), self._value_names()
+        names = self._value_names()
         key_columns = [] if self.key is None else list(self._cells(self.key, key))
+        if isinstance(self.key, str) and isinstance(key, self.spreads) and _fields(key):
+            return None  # A later key that is a plain tuple would have other columns.
         value_columns = columns[len(key_columns) :]
         shape = Shape(key_width=None if key_columns == [self.key] else len(key_columns))
-        if type(value) is dict and names is None:
-            is_plain = value_columns == list(value)
-            shape |= {"value_width": len(value), "names": tuple(value)}
+        fields = tuple(value) if type(value) is dict else record_fields(value)
+        if fields is not None and names is None:
+            is_plain = value_columns == list(fields)
+            shape |= {"value_width": len(fields), "names": fields}
         elif value_columns == [names or "value"]:
             is_plain = type(value) in (*_SCALARS, date, datetime, Decimal, tuple, list)
             is_plain &= isinstance(names, str | None)
         else:
             is_plain = type(value) is tuple and len(value) == len(value_columns)
             shape["value_width"] = len(value_columns)
-        return (columns, shape) if is_plain and columns and not self.partition_by else None
+        return shape if is_plain else None
 
     def _row(self, key: Any, value: Any, names: Columns | None) -> Row:
         """Return the row of one pair, whose value goes under `names` if there are any."""

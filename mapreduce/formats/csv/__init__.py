@@ -108,7 +108,7 @@ class Csv(LineReader, TableWriter):
         ]
 
     def speller(self, first: tuple[Any, Any]) -> "Speller | None":
-        found = self.shape_of(first) if type(self) is Csv else None
+        found = self.shape_of(first, self.columns or ()) if type(self) is Csv else None
         return speller_of(self, *found) if found else None
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:

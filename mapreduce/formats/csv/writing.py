@@ -15,7 +15,7 @@ from mapreduce.formats.base.writer import Table, Unwritable
 from mapreduce.formats.columns.table_writer import ArrowRows, Row, Shape, Treatment, treatment_table
 from mapreduce.formats.csv.formulas import is_formula
 from mapreduce.formats.csv.options import CsvOptions
-from mapreduce.formats.values.jsonable import NoJsonForm, to_json, to_json_lines
+from mapreduce.formats.values.jsonable import NoJsonForm, record_fields, to_json, to_json_lines
 
 if TYPE_CHECKING:
     from mapreduce.core.leaves.evaluator import Speller
@@ -58,14 +58,16 @@ def write_rows(options: CsvOptions, batches: Iterator[list[Row] | ArrowRows], st
 
 
 def speller_of(options: CsvOptions, columns: list[str], shape: Shape) -> "Speller | None":
-    """Return what writes the pairs of this shape, in a part whose first row has these columns."""
+    """Return what writes the pairs of this shape, in a part that has these columns."""
     from mapreduce.core.leaves.evaluator import Speller
 
     formatter = _Formatter(options, columns)
-    if not formatter.is_usual or options.columns not in (None, columns):
+    if not formatter.is_usual:
         return None
-    mistakable = formatter.mistakable_lines()
-    return Speller("csv", formatter.gaps(), to_json, mistakable=mistakable, treatments=_TREATMENTS, **shape)
+    gaps, mistakable = formatter.gaps(), formatter.mistakable_lines()
+    return Speller(
+        "csv", gaps, to_json, record_fields, mistakable=mistakable, treatments=_TREATMENTS, **shape
+    )
 
 
 def _first_names(rows: list[Row] | ArrowRows, options: CsvOptions) -> list[str]:

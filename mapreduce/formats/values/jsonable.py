@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, Generic
 
 import msgspec
 
@@ -52,6 +52,19 @@ def to_json_lines(values: Collection[Any]) -> bytes | None:
         return native_to_json_lines(values) if all(map(is_json, values)) else None
     except ValueError:  # A string may have a lone surrogate.
         return None
+
+
+def record_fields(value: Any) -> tuple[str, ...] | None:
+    """Return the fields of a named tuple or dataclass that is nothing more, and None for any other value."""
+    kind = type(value)
+    if kind.__bases__ == (tuple,) and kind is not Interval:
+        return getattr(kind, "_fields", None)
+    bases = [base for base in kind.__mro__ if base not in (object, Generic)]
+    if not bases or not all(map(dataclasses.is_dataclass, bases)):
+        return None
+    if isinstance(value, Mapping | Sequence) or is_missing(value):
+        return None
+    return tuple(field.name for field in dataclasses.fields(value))
 
 
 def _plain(value: Any, is_key: bool) -> Any:

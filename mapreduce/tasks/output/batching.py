@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
@@ -10,11 +10,16 @@ from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, PairList
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
 from mapreduce.formats.columns.origins import ORIGINS, Origins
+from mapreduce.formats.columns.table_writer import TableWriter
 from mapreduce.tasks.calling.errors import heading
 from mapreduce.tasks.producer import Producer
 
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.evaluator import Speller
+
 BATCH_PAIRS = 1024
 FEW_PAIRS = 1000  # So few are not worth a speller.
+FOLDER_LINES_BYTES = 4 << 20  # the most that a speller gathers, so that each folder gets many lines at once
 
 
 class Spelled(NamedTuple):
@@ -24,19 +29,30 @@ class Spelled(NamedTuple):
     records: int
 
 
+class SpelledByFolder(NamedTuple):
+    """Lines that the core has made for some partition folders."""
+
+    lines: list[Spelled]  # for each folder
+    first_pairs: PairBatch  # the pair of each folder's first line
+    first_bytes: list[int]  # the size of that line
+
+
 class WriterBatches:
     """A producer's pairs in batches. It knows the present batch, so that an error can name its record.
 
-    With `may_spell`, a compiled function's pairs may come as `Spelled` lines instead.
+    With `may_spell`, a compiled function's pairs may come as `Spelled` lines instead, or with
+    `partition_by` as `SpelledByFolder`.
     """
 
     def __init__(self, producer: Producer, writer: Writer, *, may_spell: bool = False) -> None:
         self._producer, self._writer = producer, writer
-        self._held = PairList(max(producer.budget_bytes // 32, 1 << 16), BATCH_PAIRS)
+        self._most_bytes = max(producer.budget_bytes // 32, 1 << 16)
+        self._held = PairList(self._most_bytes, BATCH_PAIRS)
         self.origin_of = self._held.origin_of  # gives the record that a pair of the present batch came from
         self._pairs = PairBatch()
         self._is_reordered = False
         self._may_spell = may_spell
+        self._has_folders = isinstance(writer, TableWriter) and bool(writer.partition_by)
         self.copy: Collector | None = None  # It gets the pairs that are spelled, and so are in no batch.
 
     def __iter__(self) -> Iterator[Any]:
@@ -44,9 +60,10 @@ class WriterBatches:
         held, speller = self._held, None
         first: PairBatch | None = None  # the part's first pair, until the writer has been asked about it
         for rows in self._producer.fill_or_pass(held, self._writer):
+            pairs = held.take()
             if speller:
-                yield Spelled(*speller.take())
-            if pairs := held.take():
+                yield self._spelled(speller, is_due=bool(pairs or rows))
+            if pairs:
                 first = pairs[:1] if first is None else first
                 self._pairs = pairs
                 yield pairs
@@ -55,8 +72,29 @@ class WriterBatches:
                 yield rows
             if first and self._may_spell and held.pairs > FEW_PAIRS:
                 speller = held.speller = self._writer.speller(first.pop())
+            if not self._may_spell:
+                speller = held.speller = None
             if speller:
                 speller.resume(held, self.copy)
+        if speller:
+            yield self._spelled(speller, is_due=True)
+
+    def stop_spelling(self) -> None:
+        """Give all later pairs as objects. Call it while the present batch has pairs or rows."""
+        self._may_spell = False
+
+    def _spelled(self, speller: "Speller", *, is_due: bool) -> Spelled | SpelledByFolder:
+        """Take the speller's lines. Those of folders may wait for more, unless they are due."""
+        if not self._has_folders:
+            taken = speller.take()
+            return Spelled(*taken[0][:2]) if taken else Spelled(b"", 0)
+        is_full = speller.size_bytes >= min(self._most_bytes, FOLDER_LINES_BYTES)
+        taken = speller.take() if is_due or is_full else []
+        return SpelledByFolder(
+            lines=[Spelled(text, records) for text, records, _, _ in taken],
+            first_pairs=[pair for _, _, pair, _ in taken],
+            first_bytes=[size for _, _, _, size in taken],
+        )
 
     def follow(self, batches: Iterator[Any]) -> Iterator[Any]:
         """Pass on the same pairs in another order, after which an error can name only their keys."""

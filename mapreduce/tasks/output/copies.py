@@ -6,7 +6,7 @@ from typing import Any
 from framework.executor.context import TaskContext
 from mapreduce.core.native import Framer
 from mapreduce.formats.base.writer import PairBatch
-from mapreduce.tasks.output.batching import Spelled, WriterBatches
+from mapreduce.tasks.output.batching import Spelled, SpelledByFolder, WriterBatches
 from mapreduce.tasks.producer import Producer
 
 COPY = 1  # the number of the block that holds the copy
@@ -39,7 +39,7 @@ class PartCopy:
 
     def _add(self, framer: Framer, batch: PairBatch | object, batches: WriterBatches) -> bool:
         """Add a batch to the copy, and return whether the copy is still whole and small."""
-        if isinstance(batch, Spelled):  # The core has added those pairs.
+        if isinstance(batch, Spelled | SpelledByFolder):  # The core has added those pairs.
             return not framer.over_budget
         if not isinstance(batch, list):  # Tables are never made into objects only for this.
             return False

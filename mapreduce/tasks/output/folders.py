@@ -2,10 +2,11 @@
 
 The rows are sorted first, so that only one file is open at a time.
 
-A **batch** is either a list of pairs, or an `ArrowRows`: rows that are still an Arrow table.
+A **batch** is either a list of pairs, or an `ArrowRows`: rows that are still an Arrow table. Lines that
+the core has spelled are sorted in chunks. A folder always begins with a pair, which gives its file's columns.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from typing import Any
 
@@ -16,7 +17,8 @@ from mapreduce.core.native import Writer as ShuffleWriter
 from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.formats.base.writer import PairBatch, Unwritable
 from mapreduce.formats.columns.hive import Cell, cell_of, stands_for
-from mapreduce.formats.columns.table_writer import ArrowRows, TableWriter
+from mapreduce.formats.columns.table_writer import ArrowRows, Row, TableWriter
+from mapreduce.tasks.output.batching import Spelled, SpelledByFolder
 
 BATCH_PAIRS = 512
 # A folder is looked up by its values only for these types. Values of others may be equal, and yet be spelled
@@ -28,9 +30,16 @@ Batches = Iterator[PairBatch | ArrowRows]
 
 
 def by_folder(
-    batches: Batches, writer: TableWriter, budget_bytes: int, spills: Spills
+    batches: Iterator[PairBatch | ArrowRows | SpelledByFolder],
+    writer: TableWriter,
+    budget_bytes: int,
+    spills: Spills,
+    stop_spelling: Callable[[], None],
 ) -> Iterator[tuple[Folder, Batches]]:
-    """Yield each folder with its rows, in their order. Any Unwritable is raised before the first."""
+    """Yield each folder with its rows, in their order. Any Unwritable is raised before the first.
+
+    `stop_spelling` is called if a folder begins with other columns than the first, which spelled lines have.
+    """
     folders = _Folders(writer)
     records = ShuffleWriter(1, max(MIN_BYTES, min(budget_bytes // 8, 1 << 20)))
     loop = Loop(records)
@@ -41,7 +50,12 @@ def by_folder(
             sorter.add(frame)
 
     for batch in batches:
-        loop.emit(folders.numbered(batch))
+        if isinstance(batch, SpelledByFolder):
+            loop.emit(folders.numbered_lines(batch))
+        else:
+            loop.emit(folders.numbered(batch))
+            if not folders.begin_alike:
+                stop_spelling()
         try:
             while loop.run():
                 feed_sorter()
@@ -100,6 +114,8 @@ class _Folders:
 
     def __init__(self, writer: TableWriter) -> None:
         self.numbers: dict[Folder, int] = {}
+        self.begin_alike = True  # Every folder begins with a pair whose row has the same columns.
+        self._first_names: list[str] | None = None
         self._writer, self._columns = writer, writer.partition_by
         self._by_values: dict[tuple[Any, ...], int] = {}
 
@@ -110,6 +126,7 @@ class _Folders:
                 raise self._lacking_a_column(0, batch.names)
             if len(batch.names) == len(self._columns):
                 raise Unwritable(0, _NO_COLUMN_LEFT)
+            self.begin_alike = False
             return [(self._number(0, values), rows) for values, rows in batch.split(self._columns)]
         numbers, columns, known = [], self._columns, self._by_values
         for index, row in enumerate(self._writer.rows(batch)):
@@ -120,12 +137,34 @@ class _Folders:
             if len(row) == len(columns):
                 raise Unwritable(index, _NO_COLUMN_LEFT)
             if not _EXACT.issuperset(map(type, values)):
-                numbers.append(self._number(index, values))
+                numbers.append(self._number_of_row(index, values, row))
             elif values in known:
                 numbers.append(known[values])
             else:
-                numbers.append(known.setdefault(values, self._number(index, values)))
+                numbers.append(known.setdefault(values, self._number_of_row(index, values, row)))
         return list(zip(numbers, batch, strict=True))
+
+    def numbered_lines(self, batch: SpelledByFolder) -> list[tuple[int, Any]]:
+        """Return each folder's lines behind its number. A new folder gets its first line as a pair."""
+        items: list[tuple[int, Any]] = []
+        next_new = len(self.numbers)
+        firsts = self.numbered(batch.first_pairs) if batch.first_pairs else []
+        for (number, pair), lines, size in zip(firsts, batch.lines, batch.first_bytes, strict=True):
+            if number == next_new:
+                next_new += 1
+                items += [(number, pair), (number, Spelled(lines.text[size:], lines.records - 1))]
+            else:
+                items.append((number, lines))
+        return items
+
+    def _number_of_row(self, index: int, values: tuple[Any, ...], row: Row) -> int:
+        """Return the number of a row's folder, and note the row's columns if it is the first there."""
+        count = len(self.numbers)
+        number = self._number(index, values)
+        if number == count:
+            self._first_names = self._first_names or list(row)
+            self.begin_alike &= list(row) == self._first_names
+        return number
 
     def _number(self, index: int, values: tuple[Any, ...]) -> int:
         try:
@@ -140,7 +179,7 @@ class _Folders:
 
 
 def _batched(items: Iterable[Any]) -> Batches:
-    """Put pairs in lists again, and pass shares of tables on as they are."""
+    """Put pairs in lists again, and pass lines and shares of tables on as they are."""
     for are_pairs, alike in groupby(items, lambda item: type(item) is tuple):
         if are_pairs:
             yield from iter(lambda: list(islice(alike, BATCH_PAIRS)), [])  # noqa: B023

@@ -78,7 +78,10 @@ class Parts:
             from mapreduce.tasks.output.folders import by_folder
 
             is_empty = True
-            for folder, its_batches in by_folder(batches, writer, producer.budget_bytes // 2, task.spills):
+            folders = by_folder(
+                batches, writer, producer.budget_bytes // 2, task.spills, emitted.stop_spelling
+            )
+            for folder, its_batches in folders:
                 is_empty = False
                 staged = self._stage(label, emitted.follow(its_batches), writer.compression, task)
                 yield replace(staged, folder=folder)

@@ -66,9 +66,9 @@ def spelled(writer, first, pairs):
         loop.call_on([pair])
         while loop.run():
             pass
-        text, count = speller.take()
-        assert count + len(out.take()) == 1
-        yield pair, text
+        texts = [text for text, *_ in speller.take()]
+        assert len(texts) + len(out.take()) == 1
+        yield pair, b"".join(texts)
 
 
 @pytest.fixture(autouse=True)
@@ -96,9 +96,9 @@ def test_a_spelled_line_is_the_writers_own(writer):
 @pytest.mark.parametrize(
     ("writer", "first"),
     [
-        (Csv(columns=["value", "key"]), ("a", 1)),
+        (Csv(columns=["value"]), ("a", 1)),
         (Csv(quote=None), ("a", 1)),
-        (Csv(partition_by="key"), ("a", 1)),
+        (Csv(partition_by="other"), ("a", 1)),
         (JsonLines(), ("a", {"n": 1, "key": "a"})),
         (JsonLines(), ("a", {1: 2})),
         (Text().copying_lines(), ("a", None)),
