@@ -10,6 +10,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from mapreduce.core import layouts
 from mapreduce.core.durations import Duration, duration_of, is_timedelta64
 from mapreduce.core.errors import BadKey, BadValue, short_repr
 from mapreduce.core.forms import MAX_DECIMAL_EXPONENT, Kind, decompose
@@ -41,6 +42,17 @@ def field_of(value: Any, field: str | int) -> Any:
     is_lone = isinstance(value, numbers.Number | str)
     advice = " It is a single value, so name no field." if is_lone else ""
     raise BadValue(f"{short_repr(value)} has no field {field!r}.{advice}")
+
+
+def part_names(recipe: bytes) -> tuple[str, ...]:
+    """Return the names by which `field_of` would find the parts of a class's objects, given their recipe.
+
+    Return none unless the class is a plain named tuple or dataclass.
+    """
+    from mapreduce.analysis.pure import is_record
+
+    kind, names = layouts.class_and_fields(recipe)
+    return names if is_record(kind) and not issubclass(kind, Mapping) else ()
 
 
 def _named(value: Any, name: str) -> Any:

@@ -145,6 +145,9 @@ class Checker(Collector):
     def catch_up(self) -> int: ...
 
 @final
+class ResultLoop(Loop): ...
+
+@final
 class Results:
     def __init__(self, stream: Stream, folds: Iterable[Fold], names: tuple[str, ...] | None) -> None: ...
     @property

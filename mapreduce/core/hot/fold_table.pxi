@@ -123,8 +123,8 @@ cdef class Folder(Collector):
         self.key_encoding, self.weighs_values = KEYS_AS_FORMS, weighs_values
         self.folds = checked_folds(folds)
         self.width, self.budget_bytes = len(self.folds), most_bytes
-        self.finder = FieldFinder(self.fields())
         cdef Fold first = self.fold(0)
+        self.finder = FieldFinder(self.fields(), first.folding.part_names)
         if self.width == 1 and first.field is None:
             self.is_plain_sum = type(first) is SumFold and not (<SumFold>first).is_mean
             self.is_plain_count = type(first) is CountFold
@@ -271,9 +271,9 @@ cdef class Folder(Collector):
         self.cannot_fail &= item.tag == VALUE_INT or (item.tag == VALUE_FLOAT and isfinite(item.real))
         if self.cannot_fail:  # Entering a `try` takes as long as several folds do.
             return self.fold_value(key, item, count)
-        if self.finder.wanted:
-            self.finder.find_in(item)
         try:
+            if self.finder.wanted:
+                self.finder.find_in(item)
             return self.fold_value(key, item, count)
         except Exception as error:
             self.put_key_in(key, &record)

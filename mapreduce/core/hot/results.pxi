@@ -6,8 +6,13 @@ cimport cython
 from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
+from mapreduce.core.inline.buffers cimport filled, find_byte, put_byte, put_sized, take, take_byte, take_if
+from mapreduce.core.inline.keys cimport KEY_END, KEY_STR, KEY_TUPLE
 from mapreduce.core.inline.python cimport PyList_GET_ITEM
-from mapreduce.core.native cimport DamagedFrame, Decoder, Span, Stream, key_of
+from mapreduce.core.inline.values cimport VALUE_STR, VALUE_TUPLE
+from mapreduce.core.native cimport (
+    KEYS_AS_VALUES, Buffer, Collector, DamagedFrame, Decoder, Loop, Span, Stream, key_of,
+)
 from mapreduce.core.native cimport Cell, Fold, checked_folds, empty_cell, refusal  # in folds.pxi
 
 from mapreduce.core.errors import BadValue
@@ -33,13 +38,29 @@ cdef class Results:
         return self
 
     def __next__(self):
+        if not self.stream.is_open:
+            raise StopIteration
+        key = key_of(&self.stream.record, self.decoder)
+        return key, self.take_result(key, NULL)
+
+    cdef int add_next(self, Collector out) except -1:
+        """Add the next key and its result to a collector, with no object for the key if that can be done."""
+        out.key.size = out.value.size = 0
+        cdef bint can_encode = out.key_encoding == KEYS_AS_VALUES and not self.stream.record.original.size
+        if not (can_encode and put_texts_as_value(&out.key, self.stream.record.form)):
+            return out.add_pair(next(self))
+        out.encoder.put(&out.value, self.take_result(None, &out.key))
+        out.add_encoded()
+        out.pairs += 1
+        out.room -= 1
+        return 0
+
+    cdef object take_result(self, key, Buffer* encoded_key):
+        """Merge the present key's states into its result. An error names `encoded_key`, or else `key`."""
         cdef Stream stream = self.stream
         cdef Fold fold = None
         cdef Span rest
         cdef size_t index
-        if not stream.is_open:
-            raise StopIteration
-        key = key_of(&stream.record, self.decoder)
         self.keys += 1
         result = None if self.names is None else {}
         try:
@@ -64,5 +85,42 @@ cdef class Results:
                     fold.clear()
                 self.cells[index] = empty_cell()
         except (BadValue, OverflowError) as error:
-            raise refusal(fold, key, error)
-        return key, result
+            raise refusal(fold, self.decoder.whole(filled(encoded_key)) if encoded_key else key, error)
+        return result
+
+
+@cython.final
+cdef class ResultLoop(Loop):
+    """A loop that is given Results to `emit`, and adds them with few objects."""
+
+    cdef int drain(self) except -1:
+        cdef Results results = <Results?>self.pending
+        while not self.out.is_full():
+            if not results.stream.is_open:
+                self.pending = None
+                return False
+            results.add_next(self.out)
+        return True
+
+
+cdef int put_texts_as_value(Buffer* out, Span form) except -1:
+    """Write the key of this form as a value. Return False unless it is a string or a tuple of a few."""
+    cdef Span text
+    cdef size_t start = out.size
+    cdef int count = 0
+    if take_if(&form, KEY_STR):
+        put_byte(out, VALUE_STR)
+        return not put_sized(out, form)
+    if not take_if(&form, KEY_TUPLE):
+        return False
+    put_byte(out, VALUE_TUPLE)
+    put_byte(out, 0)  # the count, which is not known yet
+    while count < 0x7F and take_if(&form, KEY_STR):
+        take(&form, <uint64_t>find_byte(form, 0), &text)
+        take_byte(&form)
+        put_byte(out, VALUE_STR)
+        put_sized(out, text)
+        count += 1
+    out.data[start + 1] = count
+    # A zero inside a string is followed by KEY_MORE, and so ends the loop too.
+    return take_if(&form, KEY_END) and not form.size

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from framework.executor.context import TaskContext
-from mapreduce.core.native import Checker, Collector, Folder, Loop, Results, Writer
+from mapreduce.core.native import Checker, Collector, Folder, Loop, ResultLoop, Results, Writer
 from mapreduce.core.sorter import MIN_BYTES, Sorter
 from mapreduce.reducers import BuiltIn
 from mapreduce.tasks.calling.errors import nowhere, user_code
@@ -93,6 +93,6 @@ class Folded(Reduced):
 
     def reduce(self, groups: KeyGroups, out: Collector) -> Iterator[None]:
         """Add `groups` to `out` as they are, since each is a key with its finished result."""
-        loop = Loop(out)
+        loop = ResultLoop(out) if isinstance(groups, Results) else Loop(out)
         loop.emit(groups)
         return self._pauses(loop, self.phase, self._partition, self._task)

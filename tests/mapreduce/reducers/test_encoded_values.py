@@ -1,17 +1,43 @@
-"""What the folds read of a value without making its object: decimals, and fields."""
+"""What built-in reducers read and write without making objects: decimals, fields, and their results' keys."""
 
 import decimal
 import random
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 import pytest
 
 from mapreduce.core.errors import BadValue
-from mapreduce.core.native import Folder, Framer, FrameStream, Results, Writer
+from mapreduce.core.native import Folder, Framer, FrameStream, ResultLoop, Results, Writer
 from mapreduce.reducers import Aggregate, Count, Max, Mean, Min, Sum
 
 ODD_DECIMALS = ["-0.00", "0", "1E+3", "1E-20", "9" * 18, "-" + "9" * 18, "9" * 19, "0." + "9" * 15, "NaN"]
+
+
+class Sale(NamedTuple):
+    cents: object
+    units: object
+
+
+@dataclass
+class Refund:
+    units: object
+    cents: object
+
+
+class Doubled(Refund):
+    def __getitem__(self, name):
+        return 2 * getattr(self, name)
+
+
+@dataclass
+class Action:
+    name: str
+
+    def __call__(self):
+        pass
 
 
 def folded(reducer, shares):
@@ -61,3 +87,50 @@ def test_a_position_is_found_in_a_tuple():
     assert folded(reducer, [[tuple(range(140))] * 2]) == {"second": 2, "far": 260, "last": 278}
     with pytest.raises(BadValue, match="has no field 1"):
         folded(Sum(1), [[(1, 2), (1,)]])
+
+
+def test_a_name_is_found_in_a_named_tuple_or_dataclass():
+    reducer = Aggregate(cents=Sum("cents"), units=Sum("units"))
+    rows = [Sale(Decimal(100), 1), Refund(2, 200), Sale(None, 3), Doubled(4, 400)]
+    assert folded(reducer, [rows]) == {"cents": 1100, "units": 14}
+    with pytest.raises(BadValue, match="has no field 'cents'"):
+        folded(Count("cents"), [[Sale(Action("a"), 1)]])
+
+
+def results_for(pairs):
+    folder, writer = Folder(Sum().folds(), 1 << 20), Writer(1, 1 << 20)
+    for pair in pairs:
+        folder.add_pairs([pair])
+        folder.drain(writer)
+    return Results(FrameStream(frame for _, frame in writer.take()), Sum().folds(), None)
+
+
+def framed(results):
+    loop = ResultLoop(framer := Framer(1 << 20, 4))
+    loop.emit(results)
+    while loop.run():
+        pass
+    return framer.take()
+
+
+def test_results_are_framed_as_their_objects_would_be():
+    texts = ["", "a", "a\0", "\0b", "é\ud800", "x" * 300]
+    keys = [
+        *texts,
+        *((text, text) for text in texts),
+        (),
+        ("a", 1),
+        (("a",),),
+        ("a",) * 127,
+        ("a",) * 128,
+        1.5,
+    ]
+    pairs = [(key, number) for number, key in enumerate(keys)]
+    expected = Framer(1 << 20, 4)
+    expected.add_pairs(results_for(pairs))
+    assert framed(results_for(pairs)) == expected.take()
+
+
+def test_an_error_in_a_framed_result_names_its_key():
+    with pytest.raises(BadValue, match=r"of key \('a', 'b'\)"):
+        framed(results_for([(("a", "b"), Decimal(1)), (("a", "b"), Fraction(1, 2))]))
