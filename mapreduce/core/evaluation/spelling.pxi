@@ -43,6 +43,7 @@ cdef enum Style:
 cdef enum:
     WHOLE = -1  # as a width: the key or value is one cell
     MAX_INTEGER_CHARS = 20
+    LINES_FOR_A_PAUSE = 32  # Spelling so many saves about what a pause and one more batch cost.
     FOLDER_BYTES = 512  # about what the Lines of a folder take, besides their text and the pair's cells
 
 
@@ -91,6 +92,7 @@ cdef class Speller:
     cdef Lines lines
     cdef dict by_folder  # the Lines for each of those
     cdef readonly size_t size_bytes  # of all that is held
+    cdef size_t count  # of all those lines
     cdef uint64_t next_pair  # the collector's number for the pair that may follow the lines
 
     def __cinit__(
@@ -141,15 +143,25 @@ cdef class Speller:
             for lines in [self.lines, *self.by_folder.values()] if lines.count
         ]
         self.by_folder = {}
-        self.lines.text.size = self.lines.count = self.size_bytes = 0
+        self.lines.text.size = self.lines.count = self.size_bytes = self.count = 0
         return taken
 
     cdef int add(self, Collector out, Arena arena, Pair* pair, Value* group) except -1:
         """Add a pair's line if that can be done, and return whether it was. `group` is its group's key."""
         cdef size_t before = self.size_bytes
-        cdef Lines lines = self.lines
         if out.pairs != self.next_pair:  # An earlier pair waits in the collector.
             return False
+        if self.add_line(arena, pair, group):
+            out.size_bytes += self.size_bytes - before
+            self.next_pair += 1
+            return True
+        # If such pairs seem to be rare, a pause just after this one lets the next be spelled again.
+        if self.count >= LINES_FOR_A_PAUSE * max(len(self.by_folder), 1):
+            out.room = 1
+        return False
+
+    cdef inline int add_line(self, Arena arena, Pair* pair, Value* group) except -1:
+        cdef Lines lines = self.lines
         if not (self.find_cells(arena, pair) and self.set_line(arena)) or self.is_mistakable():
             return False
         if self.folder_cells.size() and not self.set_folder(pair):
@@ -160,9 +172,8 @@ cdef class Speller:
             lines = self.lines_of_folder(arena, pair)
         put(&lines.text, filled(&self.text))
         lines.count += 1
+        self.count += 1
         self.size_bytes += self.text.size
-        out.size_bytes += self.size_bytes - before
-        self.next_pair += 1
         return True
 
     cdef int set_folder(self, Pair* pair) except -1:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 BATCH_PAIRS = 1024
 FEW_PAIRS = 1000  # So few are not worth a speller.
 FOLDER_LINES_BYTES = 4 << 20  # the most that a speller gathers, so that each folder gets many lines at once
+CHUNK_COST_LINES = 4  # One chunk of a folder's lines costs about what spelling so many saves.
 
 
 class Spelled(NamedTuple):
@@ -52,6 +53,7 @@ class WriterBatches:
         self._pairs = PairBatch()
         self._is_reordered = False
         self._may_spell = may_spell
+        self._saved_lines = FEW_PAIRS  # what spelling for folders has saved, with a start on credit
         self._has_folders = isinstance(writer, TableWriter) and bool(writer.partition_by)
         self.copy: Collector | None = None  # It gets the pairs that are spelled, and so are in no batch.
 
@@ -80,7 +82,7 @@ class WriterBatches:
             yield self._spelled(speller, is_due=True)
 
     def stop_spelling(self) -> None:
-        """Give all later pairs as objects. Call it while the present batch has pairs or rows."""
+        """Give all later pairs as objects. The speller must hold no lines, as when a batch has pairs."""
         self._may_spell = False
 
     def _spelled(self, speller: "Speller", *, is_due: bool) -> Spelled | SpelledByFolder:
@@ -90,6 +92,9 @@ class WriterBatches:
             return Spelled(*taken[0][:2]) if taken else Spelled(b"", 0)
         is_full = speller.size_bytes >= min(self._most_bytes, FOLDER_LINES_BYTES)
         taken = speller.take() if is_due or is_full else []
+        self._saved_lines += sum(records - CHUNK_COST_LINES for _, records, _, _ in taken)
+        if self._saved_lines < 0:
+            self.stop_spelling()
         return SpelledByFolder(
             lines=[Spelled(text, records) for text, records, _, _ in taken],
             first_pairs=[pair for _, _, pair, _ in taken],

@@ -117,8 +117,26 @@ def spelled_lines(work, monkeypatch):
     ],
 )
 def test_a_job_writes_the_same_with_spelled_lines(spelled_lines, mapper, writer):
-    both_ways(lambda: MapReduce("in.txt", mapper, None, "out", writer=writer))
+    both_ways(lambda: MapReduce("in.txt", mapper, None, "out", split_size="1MB", writer=writer))
     assert sum(spelled_lines) > 20
+
+
+@pytest.mark.compiled
+def test_spelling_goes_on_soon_after_a_rare_pair_that_it_cannot_take(spelled_lines):
+    both_ways(lambda: MapReduce("in.txt", by_thirds, None, "out", split_size="1MB", writer=Csv()))
+    assert sum(spelled_lines) > 550
+
+
+def folder_each(number, line):
+    yield number, {"x": "=A1" if number % 20 == 0 else line, "y": number % 40}
+
+
+@pytest.mark.compiled
+def test_spelling_stops_if_folders_get_few_lines_at_once(spelled_lines):
+    both_ways(
+        lambda: MapReduce("in.txt", folder_each, None, "out", split_size="1MB", writer=Csv(partition_by="y"))
+    )
+    assert 0 < sum(spelled_lines) < 20
 
 
 @pytest.mark.compiled
@@ -126,6 +144,8 @@ def test_the_lines_of_folders_keep_their_order_when_they_spill(spelled_lines, mo
     sorters, sorter = [], folders.Sorter
     monkeypatch.setattr(batching, "FOLDER_LINES_BYTES", 1)
     monkeypatch.setattr(folders, "Sorter", lambda _, spills: sorters.append(sorter(1, spills)) or sorters[-1])
-    both_ways(lambda: MapReduce("in.txt", as_point, None, "out", writer=Csv(partition_by="y")))
+    both_ways(
+        lambda: MapReduce("in.txt", as_point, None, "out", split_size="1MB", writer=Csv(partition_by="y"))
+    )
     assert sum(spelled_lines) > 500
     assert sorters[-1].spills
