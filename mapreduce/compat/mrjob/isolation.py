@@ -8,7 +8,6 @@ import locale
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from framework.errors import TaskError, reporting_full_scratch
 from mapreduce.core.errors import short_repr
+from mapreduce.shipping.settings.system import reread_zone
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -48,7 +48,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 def _read_again(variables: Mapping[str, str]) -> None:
     """Have the C library take in those of the variables that it reads only when a process starts."""
     if "TZ" in variables:
-        time.tzset()
+        reread_zone()
     if not variables.keys().isdisjoint({"LANG", "LC_ALL", "LC_CTYPE"}):
         with suppress(locale.Error):  # Python also starts without a locale that is not installed.
             locale.setlocale(locale.LC_CTYPE, "")

@@ -71,14 +71,22 @@ def _offsets() -> list[tuple[str, int]]:
     return [(moment.tm_zone, moment.tm_gmtoff) for moment in moments]
 
 
-def _write_zone(names: list[str], offsets: list[tuple[str, int]], time: Any) -> None:
+def reread_zone() -> None:
+    """Have the C library take up a change of `TZ`."""
+    if hasattr(time, "tzset"):
+        time.tzset()
+    else:  # A Python that was cross-compiled, as conda-forge's for ARM is, lacks it. `mktime` calls it too.
+        time.mktime(time.gmtime())
+
+
+def _write_zone(names: list[str], offsets: list[tuple[str, int]], _: object) -> None:
     """In a task: take the first of the zones that has the program's offsets, or fail the job."""
-    time.tzset()
+    reread_zone()
     if _zone_names()[0] == names[0] and _offsets() == offsets:
         return
     for name in names:
         os.environ["TZ"] = name
-        time.tzset()
+        reread_zone()
         if _offsets() == offsets:
             return
     raise TaskError(
