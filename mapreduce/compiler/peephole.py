@@ -28,6 +28,8 @@ def _merged(code: list[Instruction]) -> list[Instruction]:
 def _as_one(first: Instruction, second: Instruction) -> Instruction | None:
     if second.name == "move" and first.name != "clear":
         return first._replace(target=second.target)
+    if first.name == ".split" and second.name in ("sequence", "iterable"):  # It is a list already.
+        return first._replace(target=second.target)
     if (first.name, len(first.operands), second.name) == (".split", 1, "len") and not second.keywords:
         return first._replace(name="count_words", target=second.target, definition=None)
     return None

@@ -9,8 +9,9 @@ from functools import partial
 from operator import attrgetter, getitem, itemgetter
 from typing import Any, NamedTuple
 
+from mapreduce.analysis.syntax import own_nodes, positional_parameters
 from mapreduce.compiler.expressions import has_star, literal_in
-from mapreduce.compiler.names import Held, Operand, Scope
+from mapreduce.compiler.names import Held, Operand, Scope, names_set_in
 from mapreduce.compiler.program import KEY, VALUE, Program, Refusal, Register
 from mapreduce.compiler.result_lists import as_generator
 from mapreduce.compiler.statements import OnReturn, Statements, callee_of
@@ -64,6 +65,11 @@ def _scope_for(function: object) -> Scope:
     return Scope(callee_of(function).function, ChainMap())
 
 
+def _sets_a_parameter(function: object) -> bool:
+    definition = callee_of(function).definition
+    return not set(positional_parameters(definition)).isdisjoint(names_set_in(list(own_nodes(definition))))
+
+
 @contextmanager
 def _refusing() -> Iterator[None]:
     try:
@@ -78,6 +84,7 @@ class _Translator(Statements):
     """Adds the ways in which a job's own function gives its pairs."""
 
     links: Sequence[Link] = ()
+    _unchanged: tuple[tuple[Register, Register], ...] = ()  # the parameters that stay as given
     _position = 0  # of the link whose function is being translated
 
     def write_function(self, function: object, key: Register, value: Register, on_return: OnReturn) -> None:
@@ -118,12 +125,17 @@ class _Translator(Statements):
 
     def _pass_on(self, key: Register, value: Register) -> None:
         """Write out the next link's function, in the place where this one gives a pair."""
-        self.builder.add("pass", key, value, self.builder.literal(self._position))
+        # A pair that a filter only lets through has been looked at already.
+        unseen = [self.builder.literal(None)] * 2 if (key, value) in self._unchanged else [key, value]
+        self.builder.add("pass", *unseen, self.builder.literal(self._position))
         self._position += 1
         try:
             link = self.links[self._position]
             own = partial(self.native, "thawed") if link.may_change else self.builder.copy
-            self.write_function(link.function, own(key), own(value), self.return_pairs)
+            key, value = own(key), own(value)
+            if not (link.may_change or _sets_a_parameter(link.function)):
+                self._unchanged += ((key, value),)
+            self.write_function(link.function, key, value, self.return_pairs)
         finally:
             self._position -= 1
 

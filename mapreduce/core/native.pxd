@@ -110,6 +110,7 @@ cdef class Collector:
     cdef int add(self, key, value) except -1
     cdef int add_encoded(self) except -1
     cdef int add_counted(self, Span text, int64_t number) except -1
+    cdef int add_measured(self, Span text, double number) except -1
     cdef int add_record(self, Record* record) except -1
 
     @cython.final

@@ -31,7 +31,7 @@ from mapreduce.formats.values.jsonable import NoJsonForm, record_fields, to_json
 if TYPE_CHECKING:
     from mapreduce.core.leaves.evaluator import LineRecords, Speller
 
-_FEW_UNUSUAL_LINES = 8  # in one run. With more, the batches between them would be too short to pay.
+_FEW_UNUSUAL_LINES = 16  # in one run. With more, the batches between them would be too short to pay.
 _decode = msgspec.json.Decoder().decode
 
 

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
-from mapreduce.core.leaves.evaluator cimport DICT, INT, Box, Value
+from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, INT, Box, Value
 from mapreduce.core.native cimport KEYS_AS_OBJECTS, RECORDS_AT_ONCE, Collector, Groups, Loop
 from mapreduce.core.leaves.evaluator cimport Machine, Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
@@ -205,6 +205,9 @@ cdef class CompiledLoop(Loop):
         cdef Value* group
         if pair.value.tag == INT and is_text(&pair.key):
             if out.add_counted(span_in(&pair.key), pair.value.to.integer):
+                return 0
+        elif pair.value.tag == FLOAT and is_text(&pair.key):
+            if out.add_measured(span_in(&pair.key), pair.value.to.real):
                 return 0
         if out.speller is not None:
             group = &self.machine.registers[0] if self.is_reducer else &pair.key

@@ -8,7 +8,8 @@ from libcpp.vector cimport vector
 from mapreduce.core.inline.buffers cimport filled, take, word_at
 from mapreduce.core.inline.cells cimport parse_boolean, parse_integer, parse_real
 from mapreduce.core.inline.python cimport (
-    PyDict_Copy, PyDict_SetItem, PyObject, PyUnicode_DATA, PyUnicode_IS_ASCII, PyUnicode_KIND, Py_REFCNT,
+    PyDict_Copy, PyDict_SetItem, PyObject, PyTuple_GET_ITEM, PyUnicode_DATA, PyUnicode_IS_ASCII,
+    PyUnicode_KIND, Py_REFCNT,
 )
 from mapreduce.core.leaves.csv cimport CsvCell, CsvRows, put_cell_text
 from mapreduce.core.leaves.evaluator cimport ASCII, DICT, LIST, NONE, TEXT, Box, Value
@@ -37,7 +38,7 @@ cdef class RowRecords(ListedRecords):
     cdef tuple names
     cdef dict template
     cdef public bint is_only_read  # Nothing changes a row, so one that nothing holds can be filled again.
-    cdef dict last  # the row that was made last
+    cdef tuple last  # the record that was made last
     cdef Value key_value, name_values
     cdef size_t width
     cdef vector[Value] cells  # row after row
@@ -69,11 +70,11 @@ cdef class RowRecords(ListedRecords):
             cells = [object_of(self.arena, &row[column], FOR_OUTPUT, 0) for column in range(self.width)]
             return self.key, cells
         if not (self.is_only_read and self.last is not None and is_unshared(<PyObject*>self.last)):
-            self.last = PyDict_Copy(self.template)  # Its keys are then in their places already.
-        made = self.last
+            self.last = self.key, PyDict_Copy(self.template)  # Its keys are then in their places already.
+        made = self.last[1]
         for column in range(self.width):
             PyDict_SetItem(made, self.names[column], object_of(self.arena, &row[column], FOR_OUTPUT, 0))
-        return self.key, made
+        return self.last
 
     cdef inline Value* first_cell(self, size_t column) except NULL:
         if column >= self.width:
@@ -140,9 +141,9 @@ cdef class RowRecords(ListedRecords):
         return Span(<const uint8_t*>PyMemoryView_GET_BUFFER(view).buf, PyMemoryView_GET_BUFFER(view).len)
 
 
-cdef inline bint is_unshared(PyObject* held) noexcept:
-    """Return whether an object has one holder. As an object, an argument would be a second."""
-    return Py_REFCNT(<object>held) == 1
+cdef inline bint is_unshared(PyObject* record) noexcept:
+    """Return whether a record and its row have one holder each. An argument that is an object adds one."""
+    return Py_REFCNT(<object>record) == 1 and Py_REFCNT(<object>PyTuple_GET_ITEM(<object>record, 1)) == 1
 
 
 cdef inline int read_arrow_cell(Py_UCS4 code, Span values, Span offsets, size_t row, Value* out) except -1:

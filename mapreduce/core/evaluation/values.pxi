@@ -1,7 +1,7 @@
 # Values, and the arena in which their parts live until a record is done. evaluator.pxd has the structs.
 
 cimport cython
-from libc.stdint cimport int64_t, uint64_t, uint8_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
@@ -167,6 +167,12 @@ cdef class Arena:
         return 0
 
 
+cdef inline void set_head(Value* value, uint32_t tag, uint32_t size) noexcept:
+    """Set a value's tag and size as one word. A copy reads them so, and would have to wait for two writes."""
+    cdef uint64_t head = tag | <uint64_t>size << 32
+    memcpy(value, &head, 8)
+
+
 cdef inline Value int_value(int64_t number, int tag) noexcept:
     cdef Value value
     value.tag, value.size, value.to.integer = tag, 0, number
@@ -175,13 +181,15 @@ cdef inline Value int_value(int64_t number, int tag) noexcept:
 
 cdef inline Value text_value(Span text, int tag) noexcept:
     cdef Value value
-    value.tag, value.size, value.to.text = tag, text.size, text.data
+    set_head(&value, tag, text.size)
+    value.to.text = text.data
     return value
 
 
 cdef inline Value tuple_value(Value* items, size_t count) noexcept:
     cdef Value value
-    value.tag, value.size, value.to.items = TUPLE, count, items
+    set_head(&value, TUPLE, count)
+    value.to.items = items
     return value
 
 

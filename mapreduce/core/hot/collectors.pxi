@@ -62,6 +62,10 @@ cdef class Collector:
         """Add the commonest pair, a str and an integer, if that needs no encoding. Return whether it did."""
         return False
 
+    cdef int add_measured(self, Span text, double number) except -1:
+        """Do as `add_counted` does, for a str and a float."""
+        return False
+
     cdef int add_record(self, Record* record) except -1:
         """Add the pairs of an encoded record. The caller counts them in `pairs`."""
         for _ in range(record.count):

@@ -9,6 +9,7 @@
 cimport cython
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport equal, filled, hash_of, put, release, word_at
@@ -30,6 +31,7 @@ from mapreduce.core.errors import BadValue
 
 cdef enum:
     FIRST_ENTRIES = 64
+    SPARSE_ENTRIES = 4000
     TRIAL_KEYS = 1 << 16  # If so many keys have hardly repeated, a large table costs more than it saves.
     SMALL_TABLE_BYTES = 256 << 10
     SMALL_TABLES_BETWEEN_TRIALS = 1000
@@ -63,6 +65,13 @@ cdef inline void set_probe(Probe* probe, Span form) noexcept:
     """Make the probe that finds the key of this form."""
     probe.words[0], probe.words[1], probe.form_size = word_at(form, 0), word_at(form, 8), form.size
     probe.digest = short_digest(probe) if form.size <= SHORT_FORM_BYTES else hash_of(form)
+
+
+cdef inline void set_text_probe(Probe* probe, Span text) noexcept:
+    """Make the probe that finds a str whose form fits in the probe's words."""
+    probe.words[0], probe.words[1] = KEY_STR | word_at(text, 0) << 8, word_at(text, 7)
+    probe.form_size = text.size + 1
+    probe.digest = short_digest(probe)
 
 
 cdef inline uint64_t short_digest(Probe* probe) noexcept:
@@ -173,11 +182,26 @@ cdef class Folder(Collector):
         if not has_tally or text.size >= SHORT_FORM_BYTES:
             return False
         cdef Probe* probe = &self.queue[self.waiting]
-        probe.words[0], probe.words[1] = KEY_STR | word_at(text, 0) << 8, word_at(text, 7)
-        probe.form_size = text.size + 1
-        probe.digest = short_digest(probe)
+        set_text_probe(probe, text)
         self.emitted_bytes += probe.form_size + self.weight_of(int_value_size(number))
         self.enqueue_probe(number, 1)
+        return True
+
+    cdef int add_measured(self, Span text, double number) except -1:
+        cdef Probe probe
+        cdef Item item
+        cdef uint8_t[9] encoded
+        if self.is_plain_count or self.waiting or text.size >= SHORT_FORM_BYTES:
+            return False
+        set_text_probe(&probe, text)
+        cdef uint32_t key = self.find(&probe, Span(<const uint8_t*>probe.words, probe.form_size)).key
+        if not key:
+            return False
+        encoded[0] = VALUE_FLOAT
+        memcpy(&encoded[1], &number, 8)
+        read_item(Span(&encoded[0], 9), &item)
+        self.emitted_bytes += probe.form_size + self.weight_of(9)
+        self.add_to_each(key - 1, &item, 1)
         return True
 
     cdef int add_encoded(self) except -1:
@@ -340,7 +364,8 @@ cdef class Folder(Collector):
         if number == TRIAL_KEYS and self.added < TRIAL_KEYS + TRIAL_KEYS // 16:
             self.most_bytes = min(self.budget_bytes, <size_t>SMALL_TABLE_BYTES)
             self.small_tables_left = SMALL_TABLES_BETWEEN_TRIALS
-        if 2 * <size_t>number > self.mask:
+        # A collision costs a mispredicted branch, so a table that stays in the cache anyway is kept sparse.
+        if (8 if self.mask < SPARSE_ENTRIES else 2) * <size_t>number > self.mask:
             self.spread()
         return number
 

@@ -12,7 +12,7 @@ from mapreduce.formats.columns.typed import Types
 from mapreduce.formats.csv.head import Head
 from mapreduce.formats.streams.source import Source
 
-FEW_UNUSUAL_ROWS = 32  # in one batch. With more, the batches between them would be too short to pay.
+FEW_UNUSUAL_ROWS = 64  # in one batch. With more, the batches between them would be too short to pay.
 
 
 def viewed(source: Source, batch: Batch, head: Head, folders: HiveColumns, types: Types) -> Iterator[Batch]:
