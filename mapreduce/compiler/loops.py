@@ -283,9 +283,11 @@ class Loops(Expressions):
     def function_of_one(self, node: ast.expr) -> Callable[[Operand], Register]:
         """Return what translates a call of a function that is given as an argument, such as `key=`."""
         match node:
-            case ast.Call(args=[_, *_] as indices, keywords=[]) if self._names(
-                node.func, operator.itemgetter
-            ):
+            case ast.Call(maker, [ast.Constant(str(name))], []) if self._names(maker, operator.attrgetter):
+                if not name.isidentifier():
+                    raise Refusal(f"uses {quoted(node)}")
+                return lambda operand: self.value(ast.Attribute(Held(operand), name, ast.Load()))
+            case ast.Call(maker, [_, *_] as indices, []) if self._names(maker, operator.itemgetter):
                 held = [self.builder.copy(self.value(index)) for index in indices]
 
                 def items_of(operand: Operand) -> Register:

@@ -7,6 +7,7 @@ from mapreduce.core.inline.buffers cimport equal
 from mapreduce.core.inline.python cimport PyObject, sum_overflows
 from mapreduce.core.leaves.evaluator cimport DICT, INT, OBJECT, SET, TUPLE, Box, Value
 from mapreduce.core.leaves.evaluator cimport TYPES, are_alike, hash_value  # in comparing.pxi
+from mapreduce.core.leaves.evaluator cimport set_decimal  # in decimals.pxi
 from mapreduce.core.leaves.evaluator cimport adopt_dict, is_counter  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport ANY, count_of, define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
@@ -15,6 +16,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
 )
 
 from collections import Counter
+from decimal import Decimal
 
 
 cdef enum:
@@ -140,6 +142,8 @@ cdef int get_default(Arena arena, Box* box, Value* key, Value* out) except -1:
         set_int(&made, 0)
     elif factory is float:
         set_float(&made, 0)
+    elif factory is Decimal:
+        set_decimal(&made, 0, 0, False)
     elif factory is list or factory is set or factory is dict:
         arena.new_box(TYPES.index(factory), 0, &made)
     else:
@@ -225,7 +229,7 @@ cdef int op_counter(Arena arena, Value** args, Value* out) except -1:
 
 
 cdef int op_defaultdict(Arena arena, Value** args, Value* out) except -1:
-    if args[0].tag != OBJECT or <object>args[0].to.object not in (int, float, list, set, dict):
+    if args[0].tag != OBJECT or <object>args[0].to.object not in (int, float, Decimal, list, set, dict):
         return 0
     return make_table(arena, DICT, args[0].to.object, NULL, out)
 

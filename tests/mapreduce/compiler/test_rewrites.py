@@ -125,3 +125,12 @@ def test_a_named_tuples_own_methods(use, body):
 @pytest.mark.parametrize("source", ["items", "(each for each in items)"])
 def test_the_largest_of_items_that_are_only_partly_ordered(source):
     compare(mapper(f"yield key, heapq.nlargest(9, {source})"), [(0, [{1}, {2}, {1, 2}, set(), {3}])])
+
+
+def test_a_defaultdict_of_decimals_and_a_key_that_gets_an_attribute():
+    module = mapper(
+        "totals = defaultdict(Decimal)",
+        "for item in items: totals[date(2027, 1, item)] += Decimal(item) / 4",
+        "yield key, (totals[0], dict(totals), sorted(list(totals)[:-1], key=operator.attrgetter('day')))",
+    )
+    assert compare(module, RECORDS).compiled == 3
