@@ -86,6 +86,7 @@ def bad_folder(number, line):
 def spelled_lines(work, monkeypatch):
     """Give the sizes of the chunks that the core spells, in jobs on the 600 lines of `in.txt`."""
     monkeypatch.setattr(batching, "FEW_PAIRS", 10)
+    monkeypatch.setattr(batching, "CREDIT_LINES", 10)
     monkeypatch.setattr(small_outputs, "ONE_PART_BYTES", 0)
     (work / "in.txt").write_text("some, words\n" * 600)
     counts, take = [], batching.WriterBatches._spelled
