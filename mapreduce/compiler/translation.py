@@ -65,6 +65,12 @@ def _scope_for(function: object) -> Scope:
     return Scope(callee_of(function).function, ChainMap())
 
 
+def _made_with(getter: Any) -> Any:
+    """Return the arguments of an `itemgetter` or `attrgetter`, which only its pickled form tells."""
+    _, arguments = getter.__reduce__()
+    return arguments
+
+
 def _sets_a_parameter(function: object) -> bool:
     definition = callee_of(function).definition
     return not set(positional_parameters(definition)).isdisjoint(names_set_in(list(own_nodes(definition))))
@@ -107,9 +113,9 @@ class _Translator(Statements):
 
     def _sort_key(self, by: Any, value: Operand) -> Register:
         """Translate a call of what `sort_values` is."""
-        if type(by) is itemgetter and len(indices := by.__reduce__()[1]) == 1:
+        if type(by) is itemgetter and len(indices := _made_with(by)) == 1:
             return self.operate(getitem, self.whole(value), self.value(ast.Constant(indices[0])))
-        if type(by) is attrgetter and len(names := by.__reduce__()[1]) == 1 and names[0].isidentifier():
+        if type(by) is attrgetter and len(names := _made_with(by)) == 1 and names[0].isidentifier():
             return self.value(ast.Attribute(Held(value), names[0], ast.Load()))
         return self.call(ast.Call(ast.Constant(by), [Held(value)], []))
 
@@ -125,7 +131,7 @@ class _Translator(Statements):
 
     def _pass_on(self, key: Register, value: Register) -> None:
         """Write out the next link's function, in the place where this one gives a pair."""
-        # A pair that a filter only lets through has been looked at already.
+        # A pair that a filter only lets through has been sealed already, so `pass` gets nothing to seal.
         unseen = [self.builder.literal(None)] * 2 if (key, value) in self._unchanged else [key, value]
         self.builder.add("pass", *unseen, self.builder.literal(self._position))
         self._position += 1

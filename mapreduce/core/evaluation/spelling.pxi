@@ -4,7 +4,7 @@
 # False for any other. That pair then goes to the writer as objects, as do the rest up to the next pause.
 
 cimport cython
-from libc.math cimport isfinite
+from libc.math cimport isfinite, isnan
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
@@ -185,6 +185,8 @@ cdef class Speller:
             cell = &self.cells[index]
             if cell.tag > DATE or has_surrogate(cell):
                 return False
+            if cell.tag == FLOAT and isnan(cell.to.real):  # NaNs have many forms, and one folder.
+                return False
             put_value(&self.folder, cell)
         return pair.is_plain
 
@@ -347,7 +349,10 @@ cdef class Speller:
         elif value.tag == DECIMAL:
             put(&self.text, decimal_span(value, &room))
         elif self.show(value, &text):
-            return not (put(&self.text, text) if value.tag == FLOAT else put_json_string(&self.text, text))
+            if value.tag == FLOAT:
+                put(&self.text, text)
+            else:
+                put_json_string(&self.text, text)
         else:
             form = self.scalar_json(arena, value)
             if form is None:

@@ -110,7 +110,8 @@ cdef int put_texts_as_value(Buffer* out, Span form) except -1:
     cdef int count = 0
     if take_if(&form, KEY_STR):
         put_byte(out, VALUE_STR)
-        return not put_sized(out, form)
+        put_sized(out, form)
+        return True
     if not take_if(&form, KEY_TUPLE):
         return False
     put_byte(out, VALUE_TUPLE)

@@ -165,11 +165,9 @@ class TableWriter(Writer):
         columns = list(self.rows([pair])[0])
         stored = self.stored(fixed) or self.stored(columns)
         shape = self._spreading(pair, columns)
-        if (
-            shape is None
-            or not stored
-            or not {*self.partition_by} <= {*columns} <= {*stored, *self.partition_by}
-        ):
+        names_its_folder = set(self.partition_by) <= set(columns)
+        has_place_for_each = set(columns) <= {*stored, *self.partition_by}
+        if shape is None or not (stored and names_its_folder and has_place_for_each):
             return None
         cells = {name: cell for cell, name in enumerate(columns)}
         shape["order"] = [cells.get(name) for name in stored]

@@ -71,13 +71,17 @@ class WriterBatches:
                 self._pairs = pairs
                 yield pairs
             if rows:
-                self._may_spell &= first is not None  # Otherwise the table has given the columns.
+                if first is None:  # The table has given the columns.
+                    self.stop_spelling()
                 self._pairs = []
                 yield rows
             if self._may_spell and not speller and first and held.pairs > FEW_PAIRS:
                 speller = self._writer.speller(first)
-                self._may_spell = speller is not None
-            speller = held.speller = speller if self._may_spell else None
+                if speller is None:
+                    self.stop_spelling()
+            if not self._may_spell:
+                speller = None
+            held.speller = speller
             if speller:
                 speller.resume(held, self.copy)
         if speller:

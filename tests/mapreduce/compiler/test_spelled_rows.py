@@ -82,6 +82,10 @@ def bad_folder(number, line):
     yield number, {"x": line, "y": Decimal(1) if number == 500 else 1}
 
 
+def by_nans(number, line):
+    yield number, {"x": line, "y": 1.0 if number < 300 else float("nan" if number % 2 else "-nan")}
+
+
 @pytest.fixture
 def spelled_lines(work, monkeypatch):
     """Give the sizes of the chunks that the core spells, in jobs on the 600 lines of `in.txt`."""
@@ -114,6 +118,7 @@ def spelled_lines(work, monkeypatch):
         (late_folders, Csv(key=("n", "group"), partition_by=["y", "group"])),
         (by_thirds, Csv(partition_by="y", columns=["x", "y", "key"])),
         (reordered_in_one_folder, Csv(partition_by="y")),
+        (by_nans, Csv(partition_by="y")),
         (bad_folder, Csv(partition_by="y")),
     ],
 )
