@@ -90,6 +90,10 @@ class Chain:
                 raise
             yield left
 
+    def close(self) -> None:
+        """Let go of the loop, which refers back to the chain and holds the collector."""
+        del self._loop
+
     @staticmethod
     def has_made(origin: int) -> bool:
         """Return whether a pair's origin is a chain's, and not simply the index of a record."""

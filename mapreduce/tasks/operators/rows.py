@@ -29,6 +29,16 @@ class RowOperator(MapOperator):
 
     def fill(self, out: Collector) -> Iterator[None]:
         """Map all the records into `out`, and pause whenever that may be full."""
+        try:
+            yield from self._map_stretches(out)
+        finally:
+            # These refer back to the operator. In a cycle, the collector's memory would outlast the task.
+            if self._chain:
+                self._chain.close()
+            vars(self).pop("_loop", None)
+            self._chain = self._feeder = self.follower = None
+
+    def _map_stretches(self, out: Collector) -> Iterator[None]:
         prepare = cache(partial(self._prepare, self._mapper.map, out))
         for stretch in self._stretches():
             self._setup()
@@ -113,6 +123,8 @@ class RowOperator(MapOperator):
         from mapreduce.tasks.operators.chains import Chain
 
         if not self._chain or len(self._chain.mappers) != len(operators):
+            if self._chain:
+                self._chain.close()
             mappers = [operator._compiling for operator in operators]
             self._chain = Chain(mappers, operators[-1]._loop.out, self._task, self._pace())
         return self._chain

@@ -1,11 +1,13 @@
 """Fused mappers run as one program, and that does not show."""
 
+import gc
 import json
 from dataclasses import dataclass
 
 import pytest
 
 from mapreduce import JobFailed, Mapper, MapReduce, mapreduce
+from mapreduce.core.native import Folder
 from mapreduce.formats import Csv, JsonLines
 from mapreduce.planning.rules import small_outputs
 from mapreduce.reducers import Sum
@@ -160,3 +162,14 @@ def test_a_partitioners_error_names_the_last_step(chained):
 
 def len_of(key, values):
     return len(values)
+
+
+def test_no_cycle_holds_a_collector_once_its_task_is_over(chained):
+    gc.collect()
+    gc.disable()
+    try:
+        mapreduce(pipeline(prices, Sum()), cluster="inline", quiet=True, resume=False)
+        assert not [each for each in gc.get_objects() if isinstance(each, Folder)]
+    finally:
+        gc.enable()
+    assert sum(chained)
