@@ -61,7 +61,8 @@ class Translation:
             result = add_step(as_run, self)
             settings, config = self._nodes[result].step, as_run.checked()
             is_map_only = isinstance(step, MapReduce) and not step.shuffles()
-            # A part depends on its task's place in the job, which the result of a cached task must not.
+            # A cached task is reused under any number, and a part has its task's. So it stores its pairs, and
+            # other tasks write them.
             if step in read or (settings.is_cached and is_map_only):
                 result = self.add(Materialize(settings, (result,)))
             self._results[step] = result

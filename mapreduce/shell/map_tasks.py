@@ -261,7 +261,7 @@ def _piece_made_from(source: Piece, number: int, name: str, path: Path) -> Piece
 
 def _as_listed(stored: BinaryIO, size_bytes: int) -> Iterator[bytes]:
     """Yield a file's first so many bytes. If it has grown, go on to the end of the line that they end in."""
-    chunk = b"\n"
+    chunk = b"\n"  # An empty file counts as ending a line.
     while size_bytes and (chunk := stored.read(min(size_bytes, FRAME_BYTES))):
         size_bytes -= len(chunk)
         yield chunk

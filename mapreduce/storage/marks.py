@@ -1,6 +1,7 @@
 """Reads which parts belong in an input's folder, and the types of its Hive folders' columns.
 
-Both come from markers: the files that a job leaves beside its parts, such as `_SUCCESS` with the manifest.
+Both come from markers, which are the files that a job leaves beside its parts. `_SUCCESS` holds the manifest
+of one run. A table's folder also has a marker for each partition column, whose name gives that column's type.
 """
 
 import posixpath
@@ -17,15 +18,23 @@ from mapreduce.storage.tree import Tree
 
 
 class Marks:
-    """Holds what the markers of one folder say. `content` is its manifest, as `find_manifest` gives it."""
+    """Holds what the markers of one folder say.
+
+    `content` is its manifest, as `find_manifest` gives it, and `names` are all of the folder's entries.
+    """
 
     def __init__(self, content: bytes | None, names: Collection[str]) -> None:
         self.content = content
         self.manifest = manifest = Manifest.decode(content or b"")
-        recorded_types = manifest.partition_by | manifest.folder_types if manifest else {}
-        self.types = recorded_types | marked_types(names)  # of partition columns, by name
-        self.long_values = manifest.long_values if manifest else {}
-        # These are the parts that the manifest answers for, under each folder that holds them.
+        self.types: dict[str, str] = {}  # of partition columns, by name
+        self.long_values: dict[str, str] = {}  # too long for a partition folder's name, by the name it has
+        if manifest:
+            # A run has made its folders by `partition_by`, or has taken them over from its input.
+            self.types = manifest.partition_by | manifest.folder_types
+            self.long_values = manifest.long_values
+        self.types |= marked_types(names)  # Those speak for the whole table, and a manifest for one run.
+        # These are the parts that must be there, under each folder that holds them. A table's partitions can
+        # be replaced one by one, so each has its own manifest, unless an old release has written the table.
         self.parts_below = defaultdict[str, list[Part]](list)
         if manifest and (manifest.is_old_table or not manifest.spans_partitions):
             for part in manifest.parts:
@@ -56,14 +65,15 @@ class MarkReader:
         return self._columns[folder]
 
     def _columns_of(self, folder: str) -> tuple[FolderColumn, ...]:
-        tables = list(tables_above(folder))
+        """Look for each partition column's type: in the folder itself, and then in each table above it."""
+        tables = list(tables_above(folder))  # each with the folder's path within it
         untyped = [within.partition("/")[0] for _, within in tables]  # names such as `day=2026-03-01`
         columns = []
-        for holder in (folder, *(table for table, _ in tables)):
+        for marked in (folder, *(table for table, _ in tables)):
             if not untyped:
                 break
             with suppress(PermissionError):  # One may be allowed to read a single partition.
-                marks = self.of(holder)
+                marks = self.of(marked)
                 for name in untyped.copy():
                     column = column_of(name)
                     if kind := marks.types.get(column):
