@@ -321,14 +321,14 @@ class KeepsItsRows(Mapper):
 @pytest.mark.parametrize(
     "mapper", [no_field, an_absent_field, KeepsItsRows()], ids=["none", "absent", "kept"]
 )
-@pytest.mark.parametrize("reader", [Csv(), JsonLines(), Parquet()], ids=["csv", "json", "parquet"])
+@pytest.mark.parametrize("reader", [Csv, JsonLines, Parquet])
 def test_pruning_leaves_each_row(reader, mapper):
-    if isinstance(reader, Parquet):
+    if reader is Parquet:
         table = pytest.importorskip("pyarrow").table({"a": [1, 2, 3]})
         pytest.importorskip("pyarrow.parquet").write_table(table, "in")
     else:
-        write("in", (GOOD_CSV if isinstance(reader, Csv) else GOOD_JSON).encode())
-    both_ways(lambda: step("in", mapper, reader=reader))
+        write("in", (GOOD_CSV if reader is Csv else GOOD_JSON).encode())
+    both_ways(lambda: step("in", mapper, reader=reader()))
 
 
 @every_tolerance
