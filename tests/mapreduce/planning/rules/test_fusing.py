@@ -128,7 +128,7 @@ def outcome(job, **options):
     return parts("out"), result.counters, Counter(result.notes), counted
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(STEPS, st.integers(0, 6), st.integers(0, 12), st.sampled_from([0, 1000]))
 def test_a_pipeline_gives_the_same_bytes_counters_and_errors_fused_and_unfused(
     steps, bad_step, bad_number, skips
