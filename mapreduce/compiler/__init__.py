@@ -11,8 +11,8 @@ do, such as a handler or a rare `print`, is simply left to Python.
 | `peephole` | takes needless instructions out |
 | `deques`, `result_lists` | rewrite a function into a simpler one that does the same |
 | `names` | what a name stands for: a variable, or an object that is known |
-| `expressions`, `loops`, `calls`, `statements` | the translator: four classes, each built on the last |
+| `expressions`, `loops`, `texts`, `patterns`, `calls`, `statements` | the translator, each on the last |
 | `library` | which library functions may be called, and what CPython does for each operation |
-| `patterns` | the regular expressions that need no engine |
+| `arguments` | adds a call, with its keywords put in their places |
 | `translation` | a whole mapper or reducer, or a chain of mappers, and what it emits |
 """
