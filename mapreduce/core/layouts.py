@@ -27,6 +27,7 @@ FROZEN: set[type] = {*_TIMES, Decimal, complex}  # Their objects need no copy on
 # A recipe's first byte is an index into _REDUCED, or one of these.
 _ARRAY, _SCALAR, _NAMED_TUPLE, _ATTRIBUTES, _SLOTS = range(len(_REDUCED), len(_REDUCED) + 5)
 _AT_OFFSET, _IN_REGION = _SLOTS + 1, _SLOTS + 2  # a datetime with a `timezone`, and one with a `ZoneInfo`
+ARRAY_RECIPE = bytes([_ARRAY])
 _OFFSET = struct.Struct("<i?")  # the seconds of a `timezone`, and whether its name follows
 _MEMO_ZONES = 1024  # This is more than the world has.
 # With any of these methods, a class has a say in how its objects are pickled.
@@ -38,7 +39,8 @@ class Layout(NamedTuple):
     """Says how to take the objects of one type apart, and how to build them again."""
 
     recipe: bytes  # a byte that says how to rebuild the object, and a pickle of what that needs
-    split: Callable[[Any], State | None]  # It returns an object's parts, or None if the object does not fit.
+    # It returns an object's parts, or None if the object does not fit. The core takes arrays apart itself.
+    split: Callable[[Any], State | None] | None
 
 
 def layout_of(sample: Any) -> Layout | None:
@@ -51,7 +53,7 @@ def layout_of(sample: Any) -> Layout | None:
     if kind in _REDUCED:
         return Layout(bytes([_REDUCED.index(kind)]), lambda obj: obj.__reduce_ex__(5)[1])
     if numpy and kind is numpy.ndarray:
-        return Layout(bytes([_ARRAY]), _split_array)
+        return Layout(ARRAY_RECIPE, None)
     if numpy and kind.__module__ == "numpy" and isinstance(sample, numpy.number | numpy.bool_):
         return Layout(bytes([_SCALAR]), lambda number: (number.dtype.str, number.tobytes()))
     with suppress(Unpicklable):  # A recipe holds the class, so one that cannot be pickled has no layout.
@@ -61,10 +63,9 @@ def layout_of(sample: Any) -> Layout | None:
     return None
 
 
-def _split_array(array: Any) -> State | None:
-    """Return the parts of a NumPy array, or None unless it is one plain run of numbers."""
-    is_simple = array.dtype.kind in "biufc" and array.dtype.metadata is None and array.flags.c_contiguous
-    return (array.dtype.str, array.shape, array.tobytes()) if is_simple else None
+def name_of_dtype(dtype: Any) -> bytes | None:
+    """Return the text that stands for a NumPy type in an array's state, or None unless it is of numbers."""
+    return dtype.str.encode() if dtype.kind in "biufc" and dtype.metadata is None else None
 
 
 def _instance_layout(kind: Any, sample: Any) -> Layout | None:

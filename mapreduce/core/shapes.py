@@ -60,4 +60,4 @@ def _describe(kind: type, names: tuple[str, ...], build: Builder) -> Description
 
 def _recipe_of(sample: object, fields: layouts.State) -> bytes | None:
     layout = layouts.layout_of(sample)
-    return layout.recipe if layout and layout.split(sample) == fields else None
+    return layout.recipe if layout and layout.split and layout.split(sample) == fields else None

@@ -3,7 +3,7 @@
 import math
 
 ONE_PART_BYTES = 4 << 20
-PARTITION_BYTES = 2 << 20  # a reducer is much faster while its groups stay near the processor's cache
+PARTITION_BYTES = 2 << 20  # A reducer is much faster while its groups stay near the processor's cache.
 MAX_PARTITIONS = 4096
 
 
@@ -12,8 +12,10 @@ def default_partitions(size_bytes: int) -> int:
     if size_bytes <= ONE_PART_BYTES:
         return 1
     wanted = size_bytes / PARTITION_BYTES
-    # Past 64, larger partitions cost less than more blocks.
-    wanted = math.sqrt(64 * wanted) if wanted > 128 else min(wanted, 64)
+    if wanted > 128:  # Larger partitions then cost less than more blocks.
+        wanted = math.sqrt(64 * wanted)
+    elif wanted > 16:  # Each task costs some milliseconds, which is as much as a megabyte does.
+        wanted = max(16, wanted / 2)
     return int(min(MAX_PARTITIONS, max(4, 2 ** math.ceil(math.log2(wanted)))))
 
 

@@ -5,6 +5,7 @@
 # object again.
 
 cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
@@ -41,6 +42,7 @@ cdef enum:
 
 cdef object UNKNOWN = object()  # None would not do, since that is the layout of a type that has none.
 cdef tuple last_zoned = (None, None)  # a zone and its recipe, since most data has only one
+cdef tuple last_dtype = (None, None)  # the type of an array and its name, for the same reason
 
 
 @cython.final
@@ -167,6 +169,8 @@ cdef class Encoder:
             return put_datetime_value(out, value, recipe)
         if type(value) is Decimal:
             return put_decimal_value(out, value, recipe)
+        if split is None:
+            return put_array_value(out, value, recipe)
         state = split(value)
         if state is None:  # This object does not fit its type's layout.
             return 0
@@ -185,7 +189,7 @@ cdef int put_datetime_value(Buffer* out, moment, bytes naive_recipe) except -1:
     cdef bytes recipe = naive_recipe if zone is None else recipe_for_zone(zone)
     if recipe is None:
         return 0
-    begin_object_of_one_part(out, recipe)
+    begin_object(out, recipe, 1)
     put_byte(out, VALUE_BYTES)
     put_varint(out, CLOCK_STATE_BYTES)
     put_clock_state(out, moment)
@@ -220,18 +224,47 @@ cdef int put_decimal_value(Buffer* out, number, bytes recipe) except -1:
     text = str(number)
     if PyUnicode_GET_LENGTH(text) > LONG_TEXT:
         return 0
-    begin_object_of_one_part(out, recipe)
+    begin_object(out, recipe, 1)
     put_byte(out, VALUE_STR)
     put_sized(out, ascii_span(text))
     return 1
 
 
-cdef inline int begin_object_of_one_part(Buffer* out, bytes recipe) except -1:
-    """Write all that comes before the only part of an object."""
+cdef int put_array_value(Buffer* out, array, bytes recipe) except -1:
+    """Write a NumPy array as its type, shape and bytes. Return 0 unless it is one plain run of numbers."""
+    global last_dtype
+    cdef Py_buffer view
+    cdef int axis
+    dtype = array.dtype
+    if dtype is not last_dtype[0]:
+        last_dtype = dtype, layouts.name_of_dtype(dtype)
+    cdef bytes name = last_dtype[1]
+    if name is None:
+        return 0
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    try:
+        if not PyBuffer_IsContiguous(&view, c"C"):
+            return 0
+        begin_object(out, recipe, 3)
+        put_byte(out, VALUE_STR)
+        put_sized(out, span_of(name))
+        put_byte(out, VALUE_TUPLE)
+        put_varint(out, view.ndim)
+        for axis in range(view.ndim):
+            put_int_value(out, view.shape[axis])
+        put_byte(out, VALUE_BYTES)
+        put_sized(out, Span(<const uint8_t*>view.buf, view.len))
+        return 1
+    finally:
+        PyBuffer_Release(&view)
+
+
+cdef inline int begin_object(Buffer* out, bytes recipe, int parts) except -1:
+    """Write all that comes before the parts of an object."""
     put_byte(out, VALUE_OBJECT)
     put_sized(out, span_of(recipe))
     put_byte(out, VALUE_TUPLE)
-    return put_varint(out, 1)
+    return put_varint(out, parts)
 
 
 @cython.final

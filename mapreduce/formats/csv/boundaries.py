@@ -14,11 +14,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from mapreduce.core.leaves.text import count_line_feeds
+from mapreduce.formats.streams.runs import count_line_ends, whole_line_ends
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 QUOTE_HINT = "If quotes are plain text in this file, use Csv(quote=None)."
-_TAIL_CHARS = 512
+_TAIL_CHARS, _TAIL_BYTES = 512, 1 << 15
 _UTF_8_MARK = "\xef\xbb\xbf"  # the byte-order mark, read as Latin-1
 _MARKS = re.compile(r'"+|\r\n?|\n')
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
@@ -55,6 +55,9 @@ class Ending(NamedTuple):
     def after(self, begins_inside: bool) -> bool:
         """Return whether the text ends inside a quoted cell, given how it begins."""
         return self.from_inside if begins_inside else self.from_outside
+
+
+_UNCHANGED = Ending(from_outside=False, from_inside=True)
 
 
 class RecordStart(NamedTuple):
@@ -104,14 +107,6 @@ def record_ends(text: str, dialect: Dialect, *, inside: bool = False) -> Iterato
             inside = starts_cell and not inside
 
 
-def count_lines(text: str) -> int:
-    """Return how many line ends the text has. LF, CRLF and CR each count as one."""
-    count = count_line_feeds(text)
-    if "\r" in text:
-        count += text.count("\r") - text.count("\r\n")
-    return count
-
-
 def ended_lines(source: Source) -> Iterator[str]:
     """Return the split's lines, each with its end as the file has it."""
     return (line[0] for text in source.runs(translate=False) for line in _LINE.finditer(text))
@@ -135,7 +130,7 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
             records = "".join([*held, text[:end]])
             held, held_chars = [], 0
             yield number, records
-            number += count_lines(records)
+            number += count_line_ends(records)
         if inside:
             held.append(text[end:])
             held_chars += len(text) - end
@@ -145,7 +140,7 @@ def whole_records(source: Source, dialect: Dialect, first_line: int) -> Iterator
         end = max(record_ends(held[0], dialect), default=0)
         whole, unclosed = held[0][:end], held[0][end:]
         yield number, whole
-        place = source.quote(number + count_lines(whole), re.split("[\r\n]", unclosed)[0])
+        place = source.quote(number + count_line_ends(whole), re.split("[\r\n]", unclosed)[0])
         within = f" within the limit of {MAX_LINE_CHARS >> 20} MB" if held_chars > MAX_LINE_CHARS else ""
         source.fail(f"a quote is opened and never closed{within}, in the row at {place}\n{QUOTE_HINT}")
 
@@ -156,29 +151,50 @@ def survey(source: Source, dialect: Dialect, first_line: int) -> Survey:
     The file's rows begin at `first_line`, below any title and header.
     """
     source.encoding = "latin-1"  # This gives a character for each byte, so that lengths count bytes.
+    start, end = source.line_range
+    lines, has_quotes = 0, False
+    for chunk in whole_line_ends(source.chunks()):
+        lines += count_line_ends(chunk)
+        has_quotes = has_quotes or b'"' in chunk
+    if not has_quotes:
+        return Survey(start, lines, _UNCHANGED, resumes=None)
     whole = source.elsewhere(0, source.split.file.size_bytes)
     head_bytes = sum(map(len, islice(ended_lines(whole), first_line - 1)))
-    start, _ = source.line_range
-    position, lines = start, 0
-    ending = Ending(from_outside=False, from_inside=True)
-    resumes: RecordStart | None = None
+    ending = _ending_of(source.elsewhere(max(start, end - _TAIL_BYTES), end), head_bytes, dialect)
+    if ending.from_inside != ending.from_outside:  # It depends on what comes before the tail.
+        ending = _ending_of(source, head_bytes, dialect)
+    return Survey(start, lines, ending, _resumption(source, head_bytes, dialect))
+
+
+def _ending_of(source: Source, head_bytes: int, dialect: Dialect) -> Ending:
+    ending = _UNCHANGED
+    for _, text in _placed_runs(source, head_bytes):
+        run = ends_inside(text, dialect)
+        ending = Ending(run.after(ending.from_outside), run.after(ending.from_inside))
+    return ending
+
+
+def _resumption(source: Source, head_bytes: int, dialect: Dialect) -> RecordStart | None:
+    """Return where the first record starts in a split that begins inside a quoted cell, if any does."""
+    lines = 0
+    for position, text in _placed_runs(source, head_bytes):
+        if end := next(record_ends(text, dialect, inside=True), 0):
+            return RecordStart(position + end, line=lines + count_line_ends(text[:end]))
+        lines += count_line_ends(text)
+    return None
+
+
+def _placed_runs(source: Source, head_bytes: int) -> Iterator[tuple[int, str]]:
+    """Yield each run of lines with its first byte. It has no quote in the title, where that opens no cell."""
+    position, _ = source.line_range
     for text in source.runs(translate=False):
-        if position < head_bytes:  # A quote in a title opens no cell.
+        if position < head_bytes:
             above = head_bytes - position
             text = text[:above].replace('"', " ") + text[above:]
         if position == 0 and text.startswith(_UTF_8_MARK):
             position, text = len(_UTF_8_MARK), text.removeprefix(_UTF_8_MARK)
-        if resumes is None and (end := next(record_ends(text, dialect, inside=True), 0)):
-            resumes = RecordStart(position + end, line=lines + count_lines(text[:end]))
-        if resumes and source.split.end == source.split.file.size_bytes:
-            break  # No split follows that would need the rest.
-        run = ends_inside(text, dialect)
-        ending = Ending(
-            from_outside=run.after(ending.from_outside), from_inside=run.after(ending.from_inside)
-        )
+        yield position, text
         position += len(text)
-        lines += count_lines(text)
-    return Survey(start=start, lines=lines, ends_inside=ending, resumes=resumes)
 
 
 def record_starts(surveys: list[Survey], size_bytes: int) -> list[RecordStart]:

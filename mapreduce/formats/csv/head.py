@@ -13,10 +13,11 @@ from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from mapreduce.formats.columns.hive import partition_of
-from mapreduce.formats.csv.boundaries import Dialect, count_lines, ended_lines, whole_records
+from mapreduce.formats.csv.boundaries import Dialect, ended_lines, whole_records
 from mapreduce.formats.csv.formulas import unescaped
 from mapreduce.formats.csv.options import CsvOptions
 from mapreduce.formats.csv.records import CsvRecord, filled_records
+from mapreduce.formats.streams.runs import count_line_ends
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 DELIMITERS = ",;\t"
@@ -61,7 +62,7 @@ def read_head(source: Source, options: CsvOptions) -> Head:
         if not is_one_column:  # If `columns=` names just one, a header of one cell is no title.
             _refuse_title(source, top, cells, records, given_delimiter)
         names = names or _names(source, top, cells)
-        first_line = top.line + count_lines(top.text) + 1
+        first_line = top.line + count_line_ends(top.text) + 1
     width = len(names or cells)
     unnamed = cells[width:]
     # A program that quotes cells needlessly does so in the first row too. If that row has no quotes, needless

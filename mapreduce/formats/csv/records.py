@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mapreduce.formats.csv.boundaries import QUOTE_HINT, Dialect, count_lines, record_ends
+from mapreduce.formats.csv.boundaries import QUOTE_HINT, Dialect, record_ends
+from mapreduce.formats.streams.runs import count_line_ends
 from mapreduce.formats.streams.source import Source
 
 
@@ -25,7 +26,7 @@ class CsvRecord(NamedTuple):
             cells = self.text.split(dialect.delimiter)
             return [cell.strip(" ") for cell in cells] if dialect.spaced else cells
         # A stray quote that a later row's quote closes would silently swallow the rows between.
-        if count_lines(self.text) and self.has_stray_quote(dialect):
+        if count_line_ends(self.text) and self.has_stray_quote(dialect):
             place = self.place(source)
             source.fail(f"a quote is not closed at the end of its cell, in the row at {place}\n{QUOTE_HINT}")
         if dialect.spaced:
@@ -65,7 +66,7 @@ def all_records(number: int, text: str, dialect: Dialect) -> Iterator[CsvRecord]
     start = 0
     for end in record_ends(text, dialect):
         yield CsvRecord(number, text[start:end].rstrip("\r\n"))
-        number, start = number + count_lines(text[start:end]), end
+        number, start = number + count_line_ends(text[start:end]), end
 
 
 def filled_records(number: int, text: str, dialect: Dialect) -> Iterator[CsvRecord]:

@@ -8,17 +8,19 @@ is how cells are divided and quoted. A dialect is `spaced` if spaces around cell
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 from mapreduce.core.leaves.csv import CsvRows, csv_rows
 from mapreduce.core.leaves.text import count_line_feeds
 from mapreduce.formats.base.reader import Batch, placed
 from mapreduce.formats.columns.hive import HiveColumns
-from mapreduce.formats.csv.boundaries import QUOTE_HINT, count_lines, whole_records
+from mapreduce.formats.csv.boundaries import QUOTE_HINT, whole_records
 from mapreduce.formats.csv.formulas import may_have_escapes, unescaped
 from mapreduce.formats.csv.head import DELIMITERS, TITLE_HINT, TITLE_LINES, Head
 from mapreduce.formats.csv.records import CsvRecord, all_records, filled_records
+from mapreduce.formats.streams.runs import count_line_ends
 from mapreduce.formats.streams.source import Source
 
 Rows = Iterable[Sequence[str]]
@@ -60,7 +62,7 @@ def read_rows(source: Source, head: Head, folders: HiveColumns, *, unescape: boo
         if records is None:  # The text needs care, or the core has found an irregular row in it.
             yield from _one_by_one(source, all_records(number, text, dialect), head, make)
             continue
-        place = _locator(source, number, text, head, rows=len(records))
+        place = _Locator(source, number, text, head, rows=len(records)).place
         made = make(row for _, row in records) if has_escapes else records
         yield Batch(made, place=place, length=count_line_feeds(text))
 
@@ -81,23 +83,28 @@ def _may_repeat_header(text: str, head: Head) -> bool:
     return bool(re.search(f"{header}(?=[\r\n])(?<![^\r\n\ufeff]{header})", text))
 
 
-def _locator(source: Source, number: int, text: str, head: Head, *, rows: int) -> Callable[[int], str]:
-    """Return the function that gives a record's place in a text that has so many regular rows."""
+@dataclass
+class _Locator:
+    """Gives a record's place in a text of regular rows. It looks at the text only if it is asked."""
 
-    @cache
-    def lines() -> list[str]:
-        return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")[:-1]
+    source: Source
+    first_line: int
+    text: str
+    head: Head
+    rows: int
 
-    @cache
-    def records() -> list[CsvRecord]:
-        return list(filled_records(number, text, head.dialect))
+    def place(self, index: int) -> str:
+        if len(self._lines) == self.rows:  # No row spans lines, so the slow search for ends is not needed.
+            return self.source.quote(self.first_line + index, self._lines[index])
+        return self._records[index].place(self.source)
 
-    def place(index: int) -> str:
-        if len(lines()) == rows:  # No row spans lines, so the slow search for their ends is not needed.
-            return source.quote(number + index, lines()[index])
-        return records()[index].place(source)
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.replace("\r\n", "\n").replace("\r", "\n").split("\n")[:-1]
 
-    return place
+    @cached_property
+    def _records(self) -> list[CsvRecord]:
+        return list(filled_records(self.first_line, self.text, self.head.dialect))
 
 
 def _one_by_one(source: Source, records: Iterator[CsvRecord], head: Head, make: Maker) -> Iterator[Batch]:
@@ -129,7 +136,7 @@ def _one_by_one(source: Source, records: Iterator[CsvRecord], head: Head, make: 
 
 def _refuse_swallowed_rows(source: Source, record: CsvRecord, head: Head) -> None:
     """Fail the job if a quoted cell runs over lines that would be rows if its quotes were text."""
-    if head.width > 1 and count_lines(record.text) and record.is_rows_unquoted(head.dialect, head.width):
+    if head.width > 1 and count_line_ends(record.text) and record.is_rows_unquoted(head.dialect, head.width):
         source.fail(
             f"a quoted cell runs over lines that look like rows, from {record.place(source)}\n"
             f"{QUOTE_HINT} If this is one cell, use Csv(quote='\"')."

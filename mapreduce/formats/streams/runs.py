@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import AnyStr, Generic, NoReturn
 
+from mapreduce.core.leaves.text import count_line_feeds
+
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 
 
@@ -47,6 +49,15 @@ def in_runs(
         unfinished_chars += alphabet.length(unfinished[-1])
     if any(unfinished):
         yield nothing.join(unfinished) + line_feed
+
+
+def count_line_ends(text: AnyStr) -> int:
+    """Return how many line ends a text has. LF, CRLF and CR each count as one."""
+    line_feed, carriage_return = (TEXT if isinstance(text, str) else UTF_8).ends
+    count = count_line_feeds(text)
+    if carriage_return in text:
+        count += text.count(carriage_return) - text.count(carriage_return + line_feed)
+    return count
 
 
 def whole_line_ends(chunks: Iterable[bytes]) -> Iterator[bytes]:

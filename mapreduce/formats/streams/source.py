@@ -22,7 +22,7 @@ from mapreduce.errors import in_file, located
 from mapreduce.formats.streams.binary import HEAD_BYTES, why_not_text
 from mapreduce.formats.streams.chunked import Chunked
 from mapreduce.formats.streams.compression import compression_in, compression_of, decompressed
-from mapreduce.formats.streams.runs import TEXT, UTF_8, in_runs, whole_line_ends
+from mapreduce.formats.streams.runs import TEXT, UTF_8, count_line_ends, in_runs, whole_line_ends
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.storage.inputs import InputFile
 
@@ -341,15 +341,7 @@ class Source:
 
     def count_lines(self) -> int:
         """Return how many line ends the split has."""
-        count, after_cr = 0, False
-        for chunk in self.chunks():
-            count += count_line_feeds(chunk)
-            if after_cr and chunk.startswith(b"\n"):
-                count -= 1  # This line end was counted by its CR, in the chunk before.
-            if b"\r" in chunk:
-                count += chunk.count(b"\r") - chunk.count(b"\r\n")
-            after_cr = chunk.endswith(b"\r")
-        return count
+        return sum(map(count_line_ends, whole_line_ends(self.chunks())))
 
     def _too_long(self, which: str) -> NoReturn:
         self.fail(f"{which} is longer than the limit of {MAX_LINE_CHARS >> 20} MB. Is it a text file?")

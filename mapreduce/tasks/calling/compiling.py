@@ -50,6 +50,10 @@ def name_of(function: object) -> str:
     return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})" if code else name
 
 
+class _Refusals(dict[tuple[str, str, object], str]):
+    """Why a process could not translate a function, by stage, name and code. Later tasks do not try."""
+
+
 class Compiling:
     """Makes the loops for one function in one task, and answers them. Make it once the code is set up."""
 
@@ -99,13 +103,17 @@ class Compiling:
         from mapreduce.compiler.program import Refusal
         from mapreduce.compiler.translation import translate
 
-        try:
-            return translate(
-                self.function, self.context, is_reducer=self._is_reducer, sort_values=self._sort_values
-            )
-        except Refusal as refusal:
-            self._note(INTERPRETED, refusal.reason())
-            return None
+        refusals = self._task.site.memo.get(_Refusals)
+        key = self._task.attempt.stage, self._name, getattr(self.function, "__code__", None)
+        if key not in refusals:
+            try:
+                return translate(
+                    self.function, self.context, is_reducer=self._is_reducer, sort_values=self._sort_values
+                )
+            except Refusal as refusal:
+                refusals[key] = refusal.reason()
+        self._note(INTERPRETED, refusals[key])
+        return None
 
     def _note(self, how: str, reason: str = "", records: int = 0) -> None:
         self._task.calls[Calls(self._name, how, reason)] += records

@@ -9,8 +9,8 @@ under the key that the reducer was called with, so they are merged by that key.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
-from typing import Any, NamedTuple
+from itertools import chain, groupby
+from typing import NamedTuple
 
 import msgspec
 
@@ -107,13 +107,9 @@ class _Merged(Producer):
     def fill(self, out: Collector) -> Iterator[None]:
         functions = [user_function(self._sort_key, "sort_key", self._task)] if self._sort_key else []
         sorter = Sorter(self.budget_bytes, self._task.spills, Ordering(functions))
-        loop = Loop(out, _pairs_of_group)
+        loop = Loop(out)
         with user_code(self.phase, nowhere, self._task):
             for frame in self._frames:
                 sorter.add(frame)
-            loop.call_on(sorter.groups())
+            loop.emit(chain.from_iterable(pairs for _, pairs in sorter.groups()))
         return self._pauses(loop, self.phase, nowhere, self._task)
-
-
-def _pairs_of_group(key: Any, pairs: Sequence[Any]) -> list[Any]:
-    return pairs if isinstance(pairs, list) else list(pairs)
