@@ -14,11 +14,12 @@ from mapreduce.core.sorter import Sorter
 from mapreduce.frozen import frozen
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.compiling import ValueOrder
 from mapreduce.tasks.calling.errors import user_code, user_function
 from mapreduce.tasks.calling.lifecycle import attach_context
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.operators.folding import Folded, results_of
-from mapreduce.tasks.operators.reducing import KeyGroups, Reduced, Summarised, ValueOrder
+from mapreduce.tasks.operators.reducing import KeyGroups, Reduced, Summarised
 from mapreduce.tasks.progress import KeyCensus, Pace
 from mapreduce.tasks.sinks.blocks import checked_namer
 from mapreduce.tasks.sinks.sink import Sink

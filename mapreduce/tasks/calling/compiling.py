@@ -23,11 +23,15 @@ COMPILED, FELL_BACK, INTERPRETED, FOLDED = "compiled", "fell back", "interpreted
 Function = Callable[[Any, Any], Any]
 
 
-class Sorting(NamedTuple):
-    """Says that a reducer's program must sort the values first."""
+class ValueOrder(NamedTuple):
+    """How a key's values are sorted before the reducer gets them."""
 
     by: object  # the step's `sort_values`
-    then_reduce: Function  # does both in Python
+    sort: Function  # takes a key and its values
+
+    def then(self, reduce: Function) -> Function:
+        """Return the function that sorts a key's values and then reduces them."""
+        return lambda key, values: reduce(key, self.sort(key, values))
 
 
 def is_users(function: object) -> bool:
@@ -65,14 +69,14 @@ class Compiling:
         budget_bytes: int,
         *,
         is_reducer: bool,
-        sorting: Sorting | None = None,
+        value_order: ValueOrder | None = None,
     ) -> None:
         self.context, self.function, self._task = code.context, function, task
         self._is_reducer, self._name = is_reducer, name_of(function)
         self.record_bytes = max(budget_bytes // 4, LEAST_RECORD_BYTES)
-        self._sort_values = sorting.by if sorting else False
-        whole = sorting.then_reduce if sorting else function
-        self._races = Races(whole, [code.context], task.counters, is_reducer=is_reducer)
+        self._sort_values = value_order.by if value_order else False
+        self.whole = value_order.then(function) if value_order else function  # does all that the program does
+        self._races = Races(self.whole, [code.context], task.counters, is_reducer=is_reducer)
         self._fallbacks = Counter[str]()
         self._program = self._translated() if may_compile(function) else None
 

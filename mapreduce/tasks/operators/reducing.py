@@ -5,9 +5,8 @@ commit can merge small parts in the order of their keys.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 from framework.executor.context import TaskContext
 from framework.plan import Calls
@@ -15,20 +14,13 @@ from mapreduce.config import Reducer, overrides
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Groups, Loop
 from mapreduce.errors import located
-from mapreduce.tasks.calling.compiling import FOLDED, Compiling, Function, Sorting, name_of
+from mapreduce.tasks.calling.compiling import FOLDED, Compiling, ValueOrder, name_of
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.calling.lifecycle import run_setup
 from mapreduce.tasks.producer import GroupTrace, Producer
 from mapreduce.tasks.progress import Pace
 
 KeyGroups = Iterable[tuple[Any, Any]]  # each key, and its values
-
-
-class ValueOrder(NamedTuple):
-    """How a key's values are sorted before the reducer gets them."""
-
-    by: object  # the step's `sort_values`
-    sort: Callable[[Any, Any], Any]  # takes a key and its values
 
 
 class Reduced(Producer):
@@ -81,13 +73,11 @@ class Reduced(Producer):
     def _loop(self, out: Collector) -> Loop:
         reduce = self._reducer.reduce if overrides(self._reducer, "reduce") else _each_pair
         order = self._value_order
-        whole = partial(_after_sorting, order, reduce) if order else reduce
         if not (self._compiling and self._compiling.is_of(reduce)):
-            sorting = Sorting(order.by, whole) if order else None
             self._compiling = Compiling(
-                self._reducer, reduce, self._task, self.budget_bytes, is_reducer=True, sorting=sorting
+                self._reducer, reduce, self._task, self.budget_bytes, is_reducer=True, value_order=order
             )
-        return self._compiling.loop(out, whole, watch=self._pace)
+        return self._compiling.loop(out, self._compiling.whole, watch=self._pace)
 
     def teardown(self, out: Collector) -> Iterator[None]:
         return self._teardown(self._reducer, out, self._partition, self._task)
@@ -143,10 +133,6 @@ class _ReducersTrace(GroupTrace):
             del group  # Its values may fill the budget, so they must not last while the next are read.
             if self._is_stopped:
                 return
-
-
-def _after_sorting(order: ValueOrder, reduce: Function, key: Any, values: Any) -> Any:
-    return reduce(key, order.sort(key, values))
 
 
 def _each_pair(key: Any, values: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

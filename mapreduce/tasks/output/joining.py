@@ -9,7 +9,7 @@ under the key that the reducer was called with, so they are merged by that key.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -17,9 +17,9 @@ import msgspec
 from framework.blocks import Block
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
-from mapreduce.core.native import Collector, Loop
+from mapreduce.core.native import Collector, Loop, read_pairs
 from mapreduce.core.ordering import By, Ordering
-from mapreduce.core.sorter import Sorter
+from mapreduce.core.sorter import Sorter, frame_bytes
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import nowhere, user_code, user_function
 from mapreduce.tasks.output.copies import COPY
@@ -111,5 +111,6 @@ class _Merged(Producer):
         with user_code(self.phase, nowhere, self._task):
             for frame in self._frames:
                 sorter.add(frame)
-            loop.emit(chain.from_iterable(pairs for _, pairs in sorter.groups()))
+            in_order = sorter.stream().frames(frame_bytes(self.budget_bytes))
+            loop.emit(pair for frame in in_order for _, pair in read_pairs(frame))
         return self._pauses(loop, self.phase, nowhere, self._task)
