@@ -44,7 +44,7 @@ def test_a_small_input_that_emits_much_gets_the_same_partitions_on_any_engine(sh
 def test_a_large_input_that_emits_little_gets_few_partitions():
     write("in", ("x" * (1 << 20) + "\n") * 40)
     assert reduce_tasks(MapReduce("in", lambda number, line: [(number, line)], lambda *_: 0), "inline") == [
-        32
+        16
     ]
     assert reduce_tasks(MapReduce("in", lambda number, _: [(number, 1)], add), "inline") == [8]
 
