@@ -286,6 +286,7 @@ cdef class Decoder:
     cdef inline object take(self, Span* rest, int depth):
         """Take a value. Only the commonest types are read here, so that the compiler can inline it."""
         cdef Span data
+        cdef double real = 0
         cdef int tag = take_byte(rest)
         if tag >= VALUE_SMALL_INT:
             self.weight += 8
@@ -293,6 +294,10 @@ cdef class Decoder:
         self.weight += OBJECT_BYTES
         if tag == VALUE_INT:
             return take_zigzag(rest)
+        if tag == VALUE_FLOAT:
+            take(rest, 8, &data)
+            memcpy(&real, data.data, 8)
+            return real
         if tag == VALUE_STR:
             take_sized(rest, &data)
             text = text_of(data)
@@ -303,14 +308,9 @@ cdef class Decoder:
     cdef object take_other(self, int tag, Span* rest, int depth):
         """Do the rest of `take`, once the tag is taken."""
         cdef Span data
-        cdef double real = 0
         cdef Py_ssize_t index, count
         if tag <= VALUE_TRUE:
             return None if tag == VALUE_NONE else tag == VALUE_TRUE
-        if tag == VALUE_FLOAT:
-            take(rest, 8, &data)
-            memcpy(&real, data.data, 8)
-            return real
         if tag == VALUE_BYTES:
             take_sized(rest, &data)
             self.weight += data.size

@@ -19,7 +19,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.core.native import Collector, Loop, read_pairs
 from mapreduce.core.ordering import By, Ordering
-from mapreduce.core.sorter import Sorter, frame_bytes
+from mapreduce.core.sorter import Sorter
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import nowhere, user_code, user_function
 from mapreduce.tasks.output.copies import COPY
@@ -28,6 +28,7 @@ from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.stored import Replayed
 
 SMALL_OUTPUT_BYTES = 5 << 20  # One task writes it again, so it must not take long.
+MERGED_FRAME_BYTES = 8 << 10  # so that few pairs are objects at once
 
 
 class _Written(NamedTuple):
@@ -111,6 +112,6 @@ class _Merged(Producer):
         with user_code(self.phase, nowhere, self._task):
             for frame in self._frames:
                 sorter.add(frame)
-            in_order = sorter.stream().frames(frame_bytes(self.budget_bytes))
+            in_order = sorter.stream().frames(MERGED_FRAME_BYTES)
             loop.emit(pair for frame in in_order for _, pair in read_pairs(frame))
         return self._pauses(loop, self.phase, nowhere, self._task)
