@@ -11,6 +11,7 @@ from textwrap import dedent
 from types import SimpleNamespace
 from typing import NamedTuple
 
+from framework.executor.context import ProcessMemo
 from mapreduce import Mapper, Reducer
 from mapreduce.config import as_code
 from mapreduce.context import Context
@@ -103,7 +104,13 @@ class Runner:
     """Calls a mapper or reducer as a task does."""
 
     def __init__(self, given, *, is_compiled, is_reducer=False, budget_bytes=PLENTY):
-        self._task = SimpleNamespace(calls=Counter(), counters=Counter(), notes=[])
+        self._task = SimpleNamespace(
+            calls=Counter(),
+            counters=Counter(),
+            notes=[],
+            attempt=SimpleNamespace(stage="map"),
+            site=SimpleNamespace(memo=ProcessMemo()),
+        )
         code = as_code(given, Reducer if is_reducer else Mapper, "code")
         code.context = Context(self._task.counters, earlier={})
         self._function, self._is_compiled = code.reduce if is_reducer else code.map, is_compiled
