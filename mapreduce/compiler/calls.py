@@ -14,14 +14,9 @@ from mapreduce.compiler import library
 from mapreduce.compiler.arguments import call_function, call_method, call_spreading
 from mapreduce.compiler.expressions import has_star, literal_in, quoted
 from mapreduce.compiler.names import Held, Operand
-from mapreduce.compiler.patterns import Patterns
+from mapreduce.compiler.patterns import LIMITS, Patterns
 from mapreduce.compiler.program import Refusal, Register
 from mapreduce.context import Context
-
-# For some methods: the keyword that limits their work, and how many arguments come before it.
-_LIMITS = {"split": ("maxsplit", 1), "rsplit": ("maxsplit", 1), "sub": ("count", 2), "subn": ("count", 2)}
-# The functions of texts for which the evaluator has an operation of the same name, with their modules.
-_OF_TEXTS = (("builtins", "format"), ("html", "unescape"))
 
 KeyFunction = Callable[[Operand], Register]  # translates a call of what is given as `key=`
 
@@ -120,8 +115,6 @@ class Calls(Patterns):
             return self.call(of_pattern)
         if (made := self.made_once(function, node)) is not None:
             return made
-        if is_plain and (getattr(function, "__module__", None), function.__name__) in _OF_TEXTS:
-            return self.operate(function, *self.arguments(node)[0])
         if function is dict and is_plain and len(node.args) == 1:
             node = ast.Call(node.func, [self._taken_one_by_one(node.args[0])], [])
         operands, keywords = self.arguments(node, library.consumed_position(function))
@@ -142,8 +135,8 @@ class Calls(Patterns):
             return self.operate(library.named_tuple_with, receiver, *chain.from_iterable(changes))
         if name in pure.MUTATORS or name not in pure.ATTRIBUTES | pure.READ_THE_ZONE:
             raise Refusal(f"calls {quoted(node.func)}")
-        if name in _LIMITS and not has_star(node.args):
-            node = _with_limit_by_position(node, *_LIMITS[name])
+        if name in LIMITS and not has_star(node.args):
+            node = _with_limit_by_position(node, *LIMITS[name])
         if name == "sub" and len(node.args) == 2 and not node.keywords and self._is_function(node.args[0]):
             return self.substitute_results(owner, *node.args)
         if name == "format" and (fields := self.fields_in(owner, node)):

@@ -78,9 +78,13 @@ def operation_for(function: object) -> str:
     """Return the name of the evaluator's operation for a library function, or "" if it has none."""
     if isinstance(function, BuiltinFunctionType) and function in _CLASS_METHODS:
         return function.__qualname__
-    if getattr(function, "__module__", "") == "statistics":  # It is slow to import, so it goes by its name.
-        return f"statistics.{getattr(function, '__name__', '')}"
-    return getattr(function, "__name__", "") if any(function is each for each in _OPERATIONS) else ""
+    module, name = getattr(function, "__module__", ""), getattr(function, "__name__", "")
+    # Two modules are slow to import, so their functions go by their names.
+    if module == "statistics":
+        return f"statistics.{name}"
+    if (module, name) == ("html", "unescape") or any(function is each for each in _OPERATIONS):
+        return name
+    return ""
 
 
 def definition_for(function: Callable[..., object], arguments: int) -> Callable[..., object]:

@@ -12,14 +12,11 @@ from mapreduce.compiler.names import Held, Operand
 from mapreduce.compiler.program import Register
 from mapreduce.compiler.texts import Texts, is_debugging
 
-# The functions that are also a pattern's methods. Each has its number of arguments after the pattern, and the
-# name of the argument that limits its matches.
-_METHODS: dict[object, tuple[int, str | None]] = {
-    **dict.fromkeys([re.findall, re.finditer, re.fullmatch, re.match, re.search], (1, None)),
-    re.split: (1, "maxsplit"),
-    re.sub: (2, "count"),
-    re.subn: (2, "count"),
-}
+# The functions that are also a pattern's methods.
+_METHODS = frozenset({re.findall, re.finditer, re.fullmatch, re.match, re.search, re.split, re.sub, re.subn})
+# For some methods of patterns and of texts: the keyword that limits their work, and how many arguments come
+# before it.
+LIMITS = {"split": ("maxsplit", 1), "rsplit": ("maxsplit", 1), "sub": ("count", 2), "subn": ("count", 2)}
 _REMEMBERED_PATTERNS = 512  # `re` remembers as many, but takes far longer to look one up.
 
 
@@ -44,7 +41,7 @@ class Patterns(Texts):
         """
         if function not in _METHODS or has_star(node.args):
             return None
-        count, limit = _METHODS[function]
+        limit, count = LIMITS.get(function.__name__, (None, 1))  # The others take only the text.
         positional, keywords = list(node.args), {keyword.arg: keyword.value for keyword in node.keywords}
         if not limit and len(positional) == count + 2 and not keywords:
             keywords["flags"] = positional.pop()

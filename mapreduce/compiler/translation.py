@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter, getitem, itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from mapreduce.analysis.syntax import own_nodes, positional_parameters
@@ -14,7 +14,7 @@ from mapreduce.compiler.expressions import has_star, literal_in
 from mapreduce.compiler.names import Held, Operand, Scope, names_set_in
 from mapreduce.compiler.program import KEY, VALUE, Program, Refusal, Register
 from mapreduce.compiler.result_lists import as_generator
-from mapreduce.compiler.statements import OnReturn, Statements, callee_of
+from mapreduce.compiler.statements import Callee, OnReturn, Statements, callee_of
 from mapreduce.context import Context
 
 
@@ -32,13 +32,14 @@ def translate(
     only shows that there will be one.
     """
     with _refusing():
-        translator = _Translator(_scope_for(function), [context], is_rehearsal=is_rehearsal)
+        callee = callee_of(function)
+        translator = _Translator(_scope_for(callee), [context], is_rehearsal=is_rehearsal)
         if is_reducer:
             values = translator.sorted_values(sort_values) if sort_values else VALUE
             # The function may set its parameters, and its result goes with the key that it was given.
-            translator.write_function(function, translator.builder.copy(KEY), values, translator.return_value)
+            translator.write_function(callee, translator.builder.copy(KEY), values, translator.return_value)
         else:
-            translator.write_function(function, KEY, VALUE, translator.return_pairs)
+            translator.write_function(callee, KEY, VALUE, translator.return_pairs)
         return translator.builder.finish()
 
 
@@ -53,26 +54,30 @@ class Link(NamedTuple):
 def translate_chain(links: Sequence[Link]) -> Program:
     """Return one program that does the work of all these mappers, or raise Refusal."""
     with _refusing():
-        first = links[0].function
-        translator = _Translator(_scope_for(first), [link.context for link in links], is_rehearsal=False)
-        translator.links = links
-        translator.write_function(first, KEY, VALUE, translator.return_pairs)
+        callees = [callee_of(link.function) for link in links]
+        contexts = [link.context for link in links]
+        translator = _Translator(_scope_for(callees[0]), contexts, is_rehearsal=False)
+        translator.links, translator.callees = links, callees
+        translator.write_function(callees[0], KEY, VALUE, translator.return_pairs)
         return translator.builder.finish(functions=len(links))
 
 
-def _scope_for(function: object) -> Scope:
+def _scope_for(callee: Callee) -> Scope:
     """Return the scope from which a job calls a function."""
-    return Scope(callee_of(function).function, ChainMap())
+    return Scope(callee.function, ChainMap())
 
 
-def _made_with(getter: Any) -> Any:
-    """Return the arguments of an `itemgetter` or `attrgetter`, which only its pickled form tells."""
-    _, arguments = getter.__reduce__()
-    return arguments
+def _as_expression(function: Any) -> ast.expr:
+    """Return an expression for a function. A simple `itemgetter` or `attrgetter` is the call that made it."""
+    if type(function) in (itemgetter, attrgetter):
+        maker, arguments = function.__reduce__()  # Only its pickled form tells its arguments.
+        if len(arguments) == 1 and (maker is itemgetter or arguments[0].isidentifier()):
+            return ast.Call(ast.Constant(maker), [ast.Constant(arguments[0])], [])
+    return ast.Constant(function)
 
 
-def _sets_a_parameter(function: object) -> bool:
-    definition = callee_of(function).definition
+def _sets_a_parameter(callee: Callee) -> bool:
+    definition = callee.definition
     return not set(positional_parameters(definition)).isdisjoint(names_set_in(list(own_nodes(definition))))
 
 
@@ -90,15 +95,15 @@ class _Translator(Statements):
     """Adds the ways in which a job's own function gives its pairs."""
 
     links: Sequence[Link] = ()
+    callees: Sequence[Callee] = ()  # the function of each link
     _unchanged: tuple[tuple[Register, Register], ...] = ()  # the parameters that stay as given
     _position = 0  # of the link whose function is being translated
 
-    def write_function(self, function: object, key: Register, value: Register, on_return: OnReturn) -> None:
+    def write_function(self, callee: Callee, key: Register, value: Register, on_return: OnReturn) -> None:
         """Translate a job's own function. The two registers become its own variables."""
-        callee = callee_of(function)
         if on_return == self.return_pairs:
             callee = replace(callee, definition=as_generator(callee.definition))
-        with self.inside(_scope_for(function)):
+        with self.inside(_scope_for(callee)):
             self.write_out(
                 callee, [key, value], {}, self.discard if callee.is_generator else on_return, self.emit
             )
@@ -108,16 +113,8 @@ class _Translator(Statements):
 
         Where the evaluator can order two values, that is the shuffle's order too. CPython's may not be.
         """
-        keys = VALUE if by is True else self.keys_of(VALUE, partial(self._sort_key, by))
+        keys = VALUE if by is True else self.keys_of(VALUE, self.function_of_one(_as_expression(by)))
         return self.native("picked", VALUE, self.native("ranking", keys, self.builder.literal(False)))
-
-    def _sort_key(self, by: Any, value: Operand) -> Register:
-        """Translate a call of what `sort_values` is."""
-        if type(by) is itemgetter and len(indices := _made_with(by)) == 1:
-            return self.operate(getitem, self.whole(value), self.value(ast.Constant(indices[0])))
-        if type(by) is attrgetter and len(names := _made_with(by)) == 1 and names[0].isidentifier():
-            return self.value(ast.Attribute(Held(value), names[0], ast.Load()))
-        return self.call(ast.Call(ast.Constant(by), [Held(value)], []))
 
     def emit(self, pair: Operand) -> None:
         if not (isinstance(pair, tuple) and len(pair) == 2):
@@ -136,12 +133,12 @@ class _Translator(Statements):
         self.builder.add("pass", *unseen, self.builder.literal(self._position))
         self._position += 1
         try:
-            link = self.links[self._position]
+            link, callee = self.links[self._position], self.callees[self._position]
             own = partial(self.native, "thawed") if link.may_change else self.builder.copy
             key, value = own(key), own(value)
-            if not (link.may_change or _sets_a_parameter(link.function)):
+            if not (link.may_change or _sets_a_parameter(callee)):
                 self._unchanged += ((key, value),)
-            self.write_function(link.function, key, value, self.return_pairs)
+            self.write_function(callee, key, value, self.return_pairs)
         finally:
             self._position -= 1
 
