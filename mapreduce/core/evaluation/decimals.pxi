@@ -26,6 +26,7 @@ from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal, Inexact, Rounded, g
 cdef enum:
     COEFFICIENT_DIGITS = 18
     DECIMAL_PLACES = 15
+    NUMERAL_BYTES = 48  # enough for any number that `numeral_of` is given
 
 
 cdef enum Rounding:
@@ -82,26 +83,36 @@ cdef int parse_decimal(Span rest, Value* out) noexcept:
     return set_decimal(out, -<int64_t>digits if is_negative else <int64_t>digits, places, is_negative)
 
 
+cdef inline Span numeral_of(
+    uint64_t digits, int places, bint has_commas, uint8_t sign, uint8_t* room
+) noexcept:
+    """Write a number at the end of some room, with a point before its last `places` digits."""
+    cdef size_t start = NUMERAL_BYTES
+    cdef int place = -places  # It is 0 for the units.
+    while digits or place <= 0:
+        if (place == 0 and places) or (has_commas and place > 0 and place % 3 == 0):
+            start -= 1
+            room[start] = c"," if place else c"."
+        start -= 1
+        room[start], digits, place = c"0" + digits % 10, digits // 10, place + 1
+    if sign:
+        start -= 1
+        room[start] = sign
+    return Span(room + start, NUMERAL_BYTES - start)
+
+
+cdef inline uint64_t magnitude_of(int64_t number) noexcept:
+    return 0 - <uint64_t>number if number < 0 else number
+
+
 cdef struct DecimalText:
-    uint8_t bytes[COEFFICIENT_DIGITS + 6]
+    uint8_t bytes[NUMERAL_BYTES]
 
 
 cdef Span decimal_span(Value* number, DecimalText* room) noexcept:
     """Write a decimal as `str` does, at the end of `room`, and return that text."""
-    cdef uint64_t rest = -number.to.integer if number.to.integer < 0 else number.to.integer
-    cdef size_t start = sizeof(DecimalText)
-    cdef int digits = 0
-    while rest or digits <= places_in(number):
-        if digits and digits == places_in(number):
-            start -= 1
-            room.bytes[start] = c"."
-        start -= 1
-        room.bytes[start], rest = c"0" + rest % 10, rest // 10
-        digits += 1
-    if has_minus(number):
-        start -= 1
-        room.bytes[start] = c"-"
-    return Span(&room.bytes[start], sizeof(DecimalText) - start)
+    cdef uint8_t sign = c"-" if has_minus(number) else 0
+    return numeral_of(magnitude_of(number.to.integer), places_in(number), False, sign, room.bytes)
 
 
 cdef object decimal_object(Value* number):
@@ -201,7 +212,7 @@ cdef int op_abs_of_decimal(Arena arena, Value** args, Value* out) except -1:
 
 
 cdef int set_rounded(Value* out, Value* number, int places, int rounding) noexcept:
-    cdef int64_t size = -number.to.integer if number.to.integer < 0 else number.to.integer
+    cdef int64_t size = magnitude_of(number.to.integer)
     cdef int64_t unit = 1, dropped = 0
     if places < places_in(number):
         unit = ten_to(places_in(number) - places)

@@ -5,10 +5,12 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from mapreduce.core.inline.buffers cimport filled, find_byte, put, put_byte, take_if
+from mapreduce.core.inline.cells cimport POWERS_OF_TEN, take_digits
 from mapreduce.core.leaves.evaluator cimport ASCII, FLOAT, INT, TEXT, TUPLE, Value
 from mapreduce.core.native cimport Buffer, Span
 from mapreduce.core.leaves.evaluator cimport byte_of, length_of  # in characters.pxi
 from mapreduce.core.leaves.evaluator cimport fits_a_float, real_in  # in comparing.pxi
+from mapreduce.core.leaves.evaluator cimport NUMERAL_BYTES, magnitude_of, numeral_of  # in decimals.pxi
 from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     Arena, give_up, is_text, set_value, span_in, text_value,
@@ -20,35 +22,15 @@ cdef extern from "<math.h>":
 
 
 cdef enum:
-    NUMERAL_BYTES = 48  # enough for any number that is shown here
     MAX_PLACES = 15  # after the point
     MAX_WIDTH = 1000
+    MAX_AMOUNT_DIGITS = 4  # of a width or a precision in a spec
 
 
 cdef struct Spec:  # how to show a value. A part that was not given is 0, or for the precision -1.
     uint8_t fill, align, sign, kind
     bint has_commas
     int width, precision
-
-
-cdef Span numeral_of(uint64_t digits, int places, bint has_commas, uint8_t sign, uint8_t* room) noexcept:
-    """Write a number at the end of some room, with a point before its last `places` digits."""
-    cdef size_t start = NUMERAL_BYTES
-    cdef int place = -places  # It is 0 for the units.
-    while digits or place <= 0:
-        if (place == 0 and places) or (has_commas and place > 0 and place % 3 == 0):
-            start -= 1
-            room[start] = c"," if place else c"."
-        start -= 1
-        room[start], digits, place = c"0" + digits % 10, digits // 10, place + 1
-    if sign:
-        start -= 1
-        room[start] = sign
-    return Span(room + start, NUMERAL_BYTES - start)
-
-
-cdef inline uint64_t magnitude_of(int64_t number) noexcept:
-    return 0 - <uint64_t>number if number < 0 else number
 
 
 cdef int show_float(Arena arena, double number, Value* out) except -1:
@@ -104,15 +86,13 @@ cdef int show_number(Arena arena, Value* number, Spec* spec, Value* out) except 
     cdef uint64_t digits
     cdef int places = 0
     cdef bint is_negative
-    cdef double scaled, scale = 1
+    cdef double scaled
     if spec.kind == c"f" or spec.kind == c"%":
         places = 6 if spec.precision < 0 else spec.precision
         if places > MAX_PLACES or not fits_a_float(number):
             return 0
-        for _ in range(places):
-            scale *= 10
         scaled = fabs(real_in(number)) * 100 if spec.kind == c"%" else fabs(real_in(number))
-        scaled *= scale
+        scaled *= POWERS_OF_TEN[places]
         # Rounding the product cannot carry it past a half, but may land on one, which hides its side.
         if not scaled < 1e15 or scaled == floor(scaled) + 0.5:
             return 0
@@ -146,28 +126,25 @@ cdef int show(Arena arena, Value* value, Spec* spec, Value* out) except -1:
     return pad(arena, shown, spec, out)
 
 
-cdef int take_amount(Span* rest) noexcept:
-    """Take some digits, and return their number, or -1 if there are none. Stop once that is large."""
-    cdef int count = -1
-    while rest.size and c"0" <= rest.data[0] <= c"9" and count < MAX_WIDTH:
-        count = 10 * max(count, 0) + rest.data[0] - c"0"
-        rest[0] = Span(rest.data + 1, rest.size - 1)
-    return count
-
-
 cdef bint take_spec(Span* rest, Spec* spec) noexcept:
-    """Take what `format` and `%` have in common: all from the sign on. Return False if it is malformed."""
+    """Take what `format` and `%` have in common: all from the sign on.
+
+    Return False if it is malformed, or if its width or precision is huge.
+    """
+    cdef uint64_t width = 0, precision = 0
     spec.sign = c"+" if take_if(rest, c"+") else 0
     if take_if(rest, c"0"):
         if spec.align:
             return False
         spec.fill, spec.align = c"0", c"="
-    spec.width, spec.precision, spec.kind = max(take_amount(rest), 0), -1, 0
+    if take_digits(rest, &width) > MAX_AMOUNT_DIGITS:
+        return False
+    spec.width, spec.precision, spec.kind = width, -1, 0
     spec.has_commas = take_if(rest, c",")
     if take_if(rest, c"."):
-        spec.precision = take_amount(rest)
-        if spec.precision < 0:
+        if not 0 < take_digits(rest, &precision) <= MAX_AMOUNT_DIGITS:
             return False
+        spec.precision = precision
     if rest.size and rest.data[0]:
         spec.kind, rest[0] = rest.data[0], Span(rest.data + 1, rest.size - 1)
     return True

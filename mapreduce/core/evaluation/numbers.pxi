@@ -11,6 +11,7 @@ from mapreduce.core.inline.python cimport (
     PY_VERSION_HEX, difference_overflows, product_overflows, sum_overflows,
 )
 from mapreduce.core.leaves.evaluator cimport DATE, DECIMAL, FLOAT, INT, Value
+from mapreduce.core.leaves.evaluator cimport floor_quotient  # in calendar.pxi
 from mapreduce.core.leaves.evaluator cimport fits_a_float, real_in  # in comparing.pxi
 from mapreduce.core.leaves.evaluator cimport op_add_decimals  # in decimals.pxi
 from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
@@ -86,16 +87,17 @@ cdef int op_floordiv(Arena arena, Value** args, Value* out) except -1:
         return can_divide_floats(args) and set_floor_quotient(out, real_in(args[0]), real_in(args[1]))
     if args[1].to.integer <= 0:
         return 0
-    cdef int64_t quotient = args[0].to.integer // args[1].to.integer  # C rounds towards zero.
-    return set_int(out, quotient - 1 if args[0].to.integer % args[1].to.integer < 0 else quotient)
+    return set_int(out, floor_quotient(args[0].to.integer, args[1].to.integer))
 
 
 cdef int op_mod(Arena arena, Value** args, Value* out) except -1:
     cdef double real
-    if not are_integers(args) and can_divide_floats(args):
+    if not are_integers(args):
+        if not can_divide_floats(args):
+            return 0
         real = fmod(real_in(args[0]), real_in(args[1]))
         return set_float(out, real + real_in(args[1]) if real < 0 else fabs(real))
-    if not are_integers(args) or args[1].to.integer <= 0:
+    if args[1].to.integer <= 0:
         return 0
     cdef int64_t remainder = args[0].to.integer % args[1].to.integer  # In C it has the dividend's sign.
     return set_int(out, remainder + args[1].to.integer if remainder < 0 else remainder)

@@ -28,13 +28,13 @@ cdef int define(str name, Operation operation, int least, int most) except -1:
 
 
 cdef int find_operations(str name, size_t arguments, Operation* found) except -1:
-    """Write the operations of this name that take so many arguments, and return how many there are."""
+    """Write the operations of this name that take so many arguments into `found`."""
     cdef int count = 0
     for address, counts in OPERATIONS.get(name, ()):
         if arguments in counts:
             found[count] = <Operation><size_t>address
             count += 1
-    return count
+    return 0
 
 
 cdef inline size_t count_of(Value** args) noexcept:

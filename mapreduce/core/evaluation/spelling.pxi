@@ -18,7 +18,9 @@ from mapreduce.core.leaves.evaluator cimport (
     BOOL, DATACLASS, DATE, DECIMAL, DICT, FLOAT, INT, NONE, OBJECT, TEXT, TUPLE, Value,
 )
 from mapreduce.core.native cimport KEYS_AS_FORMS, KEYS_AS_VALUES, Buffer, Collector, Span
-from mapreduce.core.leaves.evaluator cimport DecimalText, decimal_span  # in decimals.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in decimals.pxi
+    NUMERAL_BYTES, DecimalText, decimal_span, magnitude_of, numeral_of,
+)
 from mapreduce.core.leaves.evaluator cimport add_with_original, put_form, put_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport show_float  # in formatting.pxi
 from mapreduce.core.leaves.evaluator cimport Shape, heading_of, is_instance  # in instances.pxi
@@ -30,6 +32,7 @@ from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_ARENA_BYTES, OWNED_BYTES, Arena, count_in, int_value, is_text, items_in, span_in, tuple_value,
 )
 
+from collections import namedtuple
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -42,9 +45,12 @@ cdef enum Style:
 
 cdef enum:
     WHOLE = -1  # as a width: the key or value is one cell
-    MAX_INTEGER_CHARS = 20
     LINES_FOR_A_PAUSE = 32  # Spelling so many saves about what a pause and one more batch cost.
     FOLDER_BYTES = 512  # about what the Lines of a folder take, besides their text and the pair's cells
+
+
+# What a Lines held when it was taken. Only a folder's has a first pair.
+TakenLines = namedtuple("TakenLines", ["text", "records", "first_pair", "first_bytes"])
 
 
 @cython.final
@@ -133,13 +139,10 @@ cdef class Speller:
         self.next_pair, self.copy = out.pairs, copy
 
     def take(self):
-        """Return the lines of each folder, or those of the part, and start again with none.
-
-        Each item has the lines and their number. For a folder, the first line's pair and size follow.
-        """
+        """Return the TakenLines of each folder, or of the part if it has any, and start again with none."""
         cdef Lines lines
         taken = [
-            (bytes_of(filled(&lines.text)), lines.count, lines.first_pair, lines.first_bytes)
+            TakenLines(bytes_of(filled(&lines.text)), lines.count, lines.first_pair, lines.first_bytes)
             for lines in [self.lines, *self.by_folder.values()] if lines.count
         ]
         self.by_folder = {}
@@ -449,16 +452,8 @@ cdef inline bint has_surrogate(Value* value) noexcept:
 
 
 cdef inline int put_digits(Buffer* out, int64_t number) except -1:
-    cdef uint8_t[MAX_INTEGER_CHARS] digits
-    cdef size_t start = MAX_INTEGER_CHARS
-    cdef uint64_t rest = -<uint64_t>number if number < 0 else number
-    while rest or start == MAX_INTEGER_CHARS:
-        start -= 1
-        digits[start] = c"0" + rest % 10
-        rest //= 10
-    if number < 0:
-        put_byte(out, c"-")
-    return put(out, Span(&digits[start], MAX_INTEGER_CHARS - start))
+    cdef uint8_t[NUMERAL_BYTES] room
+    return put(out, numeral_of(magnitude_of(number), 0, False, c"-" if number < 0 else 0, room))
 
 
 cdef int put_json_string(Buffer* out, Span rest) except -1:

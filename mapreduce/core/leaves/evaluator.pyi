@@ -1,6 +1,6 @@
 from collections.abc import Callable, Collection, Iterable
 from re import Pattern
-from typing import Any, Self, final
+from typing import Any, NamedTuple, Self, final
 
 from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.core.native import Collector, Loop, Peekable
@@ -52,6 +52,12 @@ def json_records(
 def parts_of_origin(origin: int) -> tuple[int, int]: ...
 def frame_records(frame: bytes) -> ListedRecords | None: ...
 
+class TakenLines(NamedTuple):
+    text: bytes
+    records: int
+    first_pair: Any
+    first_bytes: int
+
 @final
 class Speller:
     def __init__(
@@ -72,7 +78,7 @@ class Speller:
     @property
     def size_bytes(self) -> int: ...
     def resume(self, out: Collector, copy: Collector | None) -> None: ...
-    def take(self) -> list[tuple[bytes, int, Any, int]]: ...
+    def take(self) -> list[TakenLines]: ...
 
 @final
 class CompiledLoop(Loop):

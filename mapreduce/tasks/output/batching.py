@@ -43,7 +43,8 @@ class WriterBatches:
     """A producer's pairs in batches. It knows the present batch, so that an error can name its record.
 
     With `may_spell`, a compiled function's pairs may come as `Spelled` lines instead, or with
-    `partition_by` as `SpelledByFolder`.
+    `partition_by` as `SpelledByFolder`. The first pairs always come as objects, since the speller is made for
+    the shape of the first.
     """
 
     def __init__(self, producer: Producer, writer: Writer, *, may_spell: bool = False) -> None:
@@ -54,57 +55,74 @@ class WriterBatches:
         self._pairs = PairBatch()
         self._is_reordered = False
         self._may_spell = may_spell
+        self._speller: Speller | None = None
+        self._first_pair: tuple[Any, Any] | None = None  # It gives the part its columns.
         self._saved_lines = CREDIT_LINES  # what spelling for folders has saved
         self._has_folders = isinstance(writer, TableWriter) and bool(writer.partition_by)
         self.copy: Collector | None = None  # It gets the pairs that are spelled, and so are in no batch.
 
     def __iter__(self) -> Iterator[Any]:
-        """Yield lists of pairs, any `Spelled` lines, and any `ArrowRows` that the producer has."""
-        held, speller = self._held, None
-        first = None  # the part's first pair, which gives its columns
-        for rows in self._producer.fill_or_pass(held, self._writer):
-            pairs = held.take()
-            if speller:
-                yield self._spelled(speller, is_due=bool(pairs or rows))
+        """Yield what the producer has made by each of its pauses, in the order in which it was made.
+
+        First come the speller's lines. Then comes a list of pairs, since after one pair that the speller
+        cannot spell it leaves all the rest. Last come any `ArrowRows` that the producer passes on.
+        """
+        for rows in self._producer.fill_or_pass(self._held, self._writer):
+            pairs = self._held.take()
+            if self._speller:
+                yield self._spelled(self._speller, is_due=bool(pairs or rows))
             if pairs:
-                first = first or pairs[0]
+                self._first_pair = self._first_pair or pairs[0]
                 self._pairs = pairs
                 yield pairs
             if rows:
-                if first is None:  # The table has given the columns.
+                if self._first_pair is None:  # The rows give the part its columns, which no speller knows.
                     self.stop_spelling()
                 self._pairs = []
                 yield rows
-            if self._may_spell and not speller and first and held.pairs > FEW_PAIRS:
-                speller = self._writer.speller(first)
-                if speller is None:
-                    self.stop_spelling()
-            if not self._may_spell:
-                speller = None
-            held.speller = speller
-            if speller:
-                speller.resume(held, self.copy)
-        if speller:
-            yield self._spelled(speller, is_due=True)
+            self._prepare_speller()
+        if self._speller:
+            yield self._spelled(self._speller, is_due=True)
 
     def stop_spelling(self) -> None:
         """Give all later pairs as objects. The speller must hold no lines, as when a batch has pairs."""
         self._may_spell = False
 
+    def _prepare_speller(self) -> None:
+        """Decide whether a speller gets the pairs up to the next pause, and tell the collector."""
+        if not self._may_spell:
+            self._speller = None
+        elif self._speller is None and self._first_pair and self._held.pairs > FEW_PAIRS:
+            self._speller = self._writer.speller(self._first_pair)
+            if self._speller is None:  # The writer has none for pairs of this shape.
+                self.stop_spelling()
+        self._held.speller = self._speller
+        if self._speller:
+            self._speller.resume(self._held, self.copy)
+
     def _spelled(self, speller: "Speller", *, is_due: bool) -> Spelled | SpelledByFolder:
-        """Take the speller's lines. Those of folders may wait for more, unless they are due."""
-        if not self._has_folders:
-            taken = speller.take()
-            return Spelled(*taken[0][:2]) if taken else Spelled(b"", 0)
+        """Take the speller's lines as a batch. They are due if something else must be written after them."""
+        if self._has_folders:
+            return self._spelled_by_folder(speller, is_due=is_due)
+        if taken := speller.take():
+            (lines,) = taken
+            return Spelled(lines.text, lines.records)
+        return Spelled(b"", 0)
+
+    def _spelled_by_folder(self, speller: "Speller", *, is_due: bool) -> SpelledByFolder:
+        """Take each folder's lines, or none while they may wait for more.
+
+        Stop spelling once the folders have got so few lines at a time that it costs more than it saves.
+        """
         is_full = speller.size_bytes >= min(self._most_bytes, FOLDER_LINES_BYTES)
-        taken = speller.take() if is_due or is_full else []
-        self._saved_lines += sum(records - CHUNK_COST_LINES for _, records, _, _ in taken)
+        folders = speller.take() if is_due or is_full else []
+        self._saved_lines += sum(folder.records - CHUNK_COST_LINES for folder in folders)
         if self._saved_lines < 0:
             self.stop_spelling()
         return SpelledByFolder(
-            lines=[Spelled(text, records) for text, records, _, _ in taken],
-            first_pairs=[pair for _, _, pair, _ in taken],
-            first_bytes=[size for _, _, _, size in taken],
+            lines=[Spelled(folder.text, folder.records) for folder in folders],
+            first_pairs=[folder.first_pair for folder in folders],
+            first_bytes=[folder.first_bytes for folder in folders],
         )
 
     def follow(self, batches: Iterator[Any]) -> Iterator[Any]:

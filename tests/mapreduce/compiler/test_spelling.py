@@ -66,7 +66,7 @@ def spelled(writer, first, pairs):
         loop.call_on([pair])
         while loop.run():
             pass
-        texts = [text for text, *_ in speller.take()]
+        texts = [lines.text for lines in speller.take()]
         assert len(texts) + len(out.take()) == 1
         yield pair, b"".join(texts)
 
