@@ -69,8 +69,7 @@ class Lines(LineReader):
         """
         last: _OpenRecord | None = None
         at_top = source.split.start == 0
-        for first, run in runs:
-            lines = run.split("\n")[:-1] if isinstance(run, str) else run
+        for first, lines in _as_lines(source, runs):
             starts = _matching(lines, start)
             if at_top and starts[:1] != [0]:
                 starts.insert(0, 0)
@@ -134,6 +133,15 @@ class _OpenRecord:
     def finished(self) -> tuple[int, str]:
         """Return the number of its first line, and its text."""
         return self._number, "\n".join(self._lines)
+
+
+def _as_lines(source: Source, runs: _Runs) -> Iterator[tuple[int, _Lines]]:
+    """Cut each run into lines. Those that cannot be decoded stay, to be rejected with their records."""
+    for first, run in runs:
+        if isinstance(run, str):
+            yield from source.lines_of(first, run, checked=False)
+        else:
+            yield first, run
 
 
 def _matching(lines: _Lines, start: re.Pattern[str]) -> list[int]:
