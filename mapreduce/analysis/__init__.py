@@ -12,6 +12,7 @@ Only "certainly not" may turn on a shortcut. Nothing here runs the code that it 
 | `records` | whether a class only holds fields |
 | `integers` | whether a mapper emits only integers |
 | `summaries` | whether a reducer needs only the sum, number or extremes of its values |
+| `quickness` | whether a function may take long on one line |
 | `footprints` | which objects, definitions and libraries can be reached from some live objects |
 | `outside` | whether such code can touch anything outside its process |
 | `syntax` | a function's syntax tree, for the others and for the compiler |
