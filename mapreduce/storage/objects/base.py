@@ -1,10 +1,13 @@
-"""The requests that jobs make of any fsspec file system. Each is retried, and none is answered from a cache.
+"""The requests that jobs make of a file system behind a URL, through fsspec.
 
-fsspec's `walk`, `glob`, `exists` and `isfile` take a failure for an absence, so they are not used.
+Three rules hold for all of them:
 
-An entry is what a listing or a look says of one file or folder. A conditional request takes an entry that was
-seen earlier, and raises Conflict if the file has changed since. A commit relies on those, since nothing
-behind a URL can be locked.
+- A request is retried after a fault that may pass, and is never answered from fsspec's cache.
+- A failure is never taken for an absence. So fsspec's `walk`, `glob`, `exists` and `isfile` are not used.
+- Nothing behind a URL can be locked, so a commit changes files only by **conditional** requests. Such a
+  request takes a file's entry as it was `seen` earlier, and raises Conflict if the file has changed since.
+
+An **entry** is an `ObjectInfo`: what a listing or `stat` says of one file or folder.
 """
 
 import posixpath
@@ -23,7 +26,8 @@ from mapreduce.storage.retries import retry
 
 REQUESTS_AT_ONCE = 16
 CHUNK_BYTES = 1 << 20
-EXACT_VERSIONS = ("ETag", "etag", "generation", "CRC")  # These details of a file change with its content.
+# The details of a file by which a change is noticed. Each service gives some of them, under its own names.
+EXACT_VERSIONS = ("ETag", "etag", "generation", "CRC")  # These change whenever the content does.
 TIMES = ("mtime", "Last-Modified")  # These may stay the same when the content changes.
 
 T = TypeVar("T")
@@ -35,27 +39,25 @@ class Conflict(Exception):
 
 
 class ObjectInfo(NamedTuple):
-    """A file or a folder behind a URL. `versions` has whatever tells one content of it from another."""
+    """The entry of a file or a folder behind a URL."""
 
     path: str
     size_bytes: int | None  # None if only reading it can tell
-    versions: dict[str, str]
+    versions: dict[str, str]  # those of EXACT_VERSIONS and TIMES that the service gave, in that order
     is_folder: bool = False
 
     @staticmethod
     def of(details: Mapping[str, Any]) -> "ObjectInfo":
         """Return the entry for the details that fsspec gives of a name."""
         versions = {key: str(details[key]) for key in (*EXACT_VERSIONS, *TIMES) if details.get(key)}
-        # Google and Azure list the stored size of a compressed object, but their clients decompress it.
-        azure = details.get("content_settings") or {}
-        encoded = (details.get("contentEncoding") or azure.get("content_encoding")) in ("gzip", "deflate")
+        size_bytes = None if _is_decompressed_when_read(details) else details.get("size")
         is_folder = details["type"] == "directory"
         path = details["name"].rstrip("/") if is_folder else details["name"]
-        return ObjectInfo(path, None if encoded else details.get("size"), versions, is_folder)
+        return ObjectInfo(path, size_bytes, versions, is_folder)
 
     @staticmethod
     def folder(path: str) -> "ObjectInfo":
-        """Return the entry of a folder that is known only from the keys below it."""
+        """Return the entry of a folder that is known only from the files below it."""
         return ObjectInfo(path, size_bytes=0, versions={}, is_folder=True)
 
     @property
@@ -68,36 +70,57 @@ class ObjectInfo(NamedTuple):
         return next(iter(self.versions.values()), "").strip('"')
 
 
+def _is_decompressed_when_read(details: Mapping[str, Any]) -> bool:
+    """Return whether Google's or Azure's client will give more bytes than the size that is listed."""
+    of_google = details.get("contentEncoding")
+    of_azure = (details.get("content_settings") or {}).get("content_encoding")
+    return (of_google or of_azure) in ("gzip", "deflate")
+
+
 class SmallFile(NamedTuple):
-    """A file's content, with an entry that is no newer than it and so is safe as a condition."""
+    """A file's content, with its entry.
+
+    The entry is never newer than the content, so a request that is conditional on it cannot replace content
+    that was not read.
+    """
 
     content: bytes
     entry: ObjectInfo
 
 
 def same_version(then: Mapping[str, str], now: Mapping[str, str]) -> bool:
-    """Return whether two sets of versions agree in the kinds that both have.
+    """Return whether the `versions` of two entries show no change.
 
-    A listing and a look at one file may tell different things about it.
+    Only the details that both have are compared, since a listing and `stat` may give different ones.
     """
     return all(then[key].strip('"') == now[key].strip('"') for key in then.keys() & now.keys())
 
 
+def _check_unchanged(seen: ObjectInfo | None, now: ObjectInfo | None) -> None:
+    """Raise Conflict unless a file is now as it was seen. None stands for no file."""
+    if seen is None and now is None:
+        return
+    if seen is None or now is None or not same_version(seen.versions, now.versions):
+        raise Conflict(f"{seen} has become {now}")
+
+
 class Objects:
-    """Makes requests of one file system. Subclasses know what particular services do better, or worse."""
+    """Makes requests of one file system. A subclass overrides those that its service does differently."""
 
     def __init__(self, system: Any) -> None:
-        self.system = system
-        self.flat = bool(system.async_impl)  # An object store has neither folders nor renames.
+        self.system = system  # fsspec's
+        # A flat system is an object store, such as S3, which has neither real folders nor renames. Those are
+        # the ones for which fsspec has an asynchronous client.
+        self.flat = bool(system.async_impl)
 
     def location_of(self, path: str) -> str:
         """Return the one spelling of a path by which inputs and outputs are compared."""
         return str(self.system.unstrip_protocol(path)).removeprefix("file://")
 
     def each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Make a request for each item, at once in an object store, and return the results in order.
+        """Make a request for each item, and return the results in order.
 
-        After a failure, requests that have not begun are not made.
+        An object store gets several at once. After a failure, requests that have not begun are not made.
         """
         with ThreadPoolExecutor(REQUESTS_AT_ONCE if self.flat else 1) as pool:
             return list(pool.map(request, items))
@@ -110,6 +133,8 @@ class Objects:
             return request(*args, **kwargs)
 
         return retry(afresh)
+
+    # Listing
 
     def stat(self, path: str) -> ObjectInfo:
         """Return the entry of a file or folder. Raises FileNotFoundError if there is none."""
@@ -125,7 +150,7 @@ class Objects:
     def children(self, folder: str, prefix: str = "") -> list[ObjectInfo]:
         """Return a folder's entries, or none if there is no such folder.
 
-        Those whose names lack the prefix may be left out.
+        `prefix` is a hint: a subclass may leave out the entries whose names do not begin with it.
         """
         try:
             listed = self._retried(self.system.ls, folder, detail=True)
@@ -133,39 +158,60 @@ class Objects:
             if not self.flat and (entry := self.find(folder)) and entry.is_folder:
                 raise  # FTP says the same of a folder that it may not list.
             return []
-        # A link is listed with its own size, so what it leads to is looked up.
         return [
-            ObjectInfo.of(details) if details["type"] in ("file", "directory") else self.stat(details["name"])
+            self._entry_of_listed(details)
             for details in listed
-            if details["name"].strip("/") != folder.strip("/")
+            if details["name"].strip("/") != folder.strip("/")  # Some systems list the folder itself.
         ]
+
+    def _entry_of_listed(self, details: Mapping[str, Any]) -> ObjectInfo:
+        """Return the entry for one name of a listing. For a link, it is the entry of the link's target."""
+        if details["type"] in ("file", "directory"):
+            return ObjectInfo.of(details)
+        return self.stat(details["name"])
 
     def descendants(self, folder: str) -> list[ObjectInfo] | None:
         """Return all the files below a folder, or None if that would take a listing for each subfolder."""
-        return self._find_all(folder) if isinstance(self.system, AbstractArchiveFileSystem) else None
+        if isinstance(self.system, AbstractArchiveFileSystem):  # An archive has one index of all its files.
+            return self._find_all(folder)
+        return None
 
     def _find_all(self, folder: str) -> list[ObjectInfo]:
-        return list(map(ObjectInfo.of, self._retried(self.system.find, folder, detail=True).values()))
+        """Return all the files below a folder, by fsspec's own recursive listing."""
+        details_by_path = self._retried(self.system.find, folder, detail=True)
+        return [ObjectInfo.of(details) for details in details_by_path.values()]
 
     def leaves(self, top: str) -> dict[str, ObjectInfo]:
         """Return the entries of the files, hidden folders and empty folders below `top`, by relative path.
 
-        An empty folder's path ends in `/`. A hidden folder stands for all that is in it.
+        An empty folder's path ends in `/`. A hidden folder, such as `_temporary`, stands for all that it has.
         """
-        found: dict[str, ObjectInfo] = {}
-
-        def listed(folder: str) -> dict[str, bool]:
-            own = {entry.name: entry for entry in self.children(f"{top}/{folder}".rstrip("/")) if entry.name}
-            found.update({posixpath.join(folder, name): entry for name, entry in own.items()})
-            return {name: entry.is_folder for name, entry in own.items()}
-
-        names = listed("")
-        has_subfolders = any(is_folder and not is_skipped(name) for name, is_folder in names.items())
+        at_top = self._children_by_name(top)
+        has_subfolders = any(entry.is_folder and not is_skipped(name) for name, entry in at_top.items())
         # One listing of all that lies below saves a request for each subfolder.
-        if has_subfolders and (below := self.descendants(top)) is not None:
-            return {up_to_hidden(entry.path[len(top) + 1 :]): entry for entry in below}
-        paths = list(leaves(lambda folder: listed(folder) if folder else names))
-        return {path: found[path.rstrip("/")] for path in paths}
+        if has_subfolders and (files := self.descendants(top)) is not None:
+            return {up_to_hidden(file.path[len(top) + 1 :]): file for file in files}
+        return self._leaves_folder_by_folder(top, at_top)
+
+    def _leaves_folder_by_folder(self, top: str, at_top: dict[str, ObjectInfo]) -> dict[str, ObjectInfo]:
+        """Do as `leaves` does, with a listing for each subfolder. `at_top` is the listing of `top` itself."""
+        entries: dict[str, ObjectInfo] = {}  # all that have been listed, by relative path
+
+        def list_folder(folder: str) -> dict[str, bool]:
+            """Note a folder's entries, and return whether each of its names is a folder."""
+            children = self._children_by_name(f"{top}/{folder}") if folder else at_top
+            for name, entry in children.items():
+                entries[posixpath.join(folder, name)] = entry
+            return {name: entry.is_folder for name, entry in children.items()}
+
+        paths = list(leaves(list_folder))
+        return {path: entries[path.rstrip("/")] for path in paths}
+
+    def _children_by_name(self, folder: str) -> dict[str, ObjectInfo]:
+        # An object store may hold an empty object with no name, which only marks its folder.
+        return {entry.name: entry for entry in self.children(folder.rstrip("/")) if entry.name}
+
+    # Reading
 
     def read_whole(self, path: str) -> bytes:
         """Return a file's content, from one request."""
@@ -189,13 +235,13 @@ class Objects:
     def download(self, path: str, file: BinaryIO) -> None:
         """Copy an object into a local file, and check that all of it came."""
 
-        def download() -> None:
+        def copy_from_start() -> None:
             file.seek(0)
             with self.system.open(path, "rb") as source:
                 shutil.copyfileobj(source, file, CHUNK_BYTES)
 
         size_bytes = self.stat(path).size_bytes
-        self._retried(download)
+        self._retried(copy_from_start)
         if file.tell() != size_bytes:
             raise OSError(f"{path} gave {file.tell():,} bytes, and is listed with {size_bytes}")
 
@@ -208,20 +254,23 @@ class Objects:
 
         return self._retried(digest)
 
+    # Writing and deleting, whatever is there
+
     def upload(self, file: BinaryIO, path: str) -> None:
         """Copy a local file, from its start, to an object."""
 
-        def upload() -> None:
+        def copy_from_start() -> None:
             file.seek(0)
             with self.system.open(path, "wb") as target:
                 shutil.copyfileobj(file, target, CHUNK_BYTES)
 
-        self._retried(upload)
+        self._retried(copy_from_start)
 
     def create(self, path: str, content: bytes) -> None:
         """Write a small file unless it exists.
 
-        Only reading it back tells whose file is there, since a retry may find the first try's own.
+        It does not say whether it wrote, since a retry may find the file that its own first try made. A
+        caller that needs to know reads the file back.
         """
         with suppress(FileExistsError):
             self._retried(self.system.pipe_file, path, content, mode="create")
@@ -242,19 +291,20 @@ class Objects:
             with suppress(OSError):
                 self.system.rmdir(path)
 
-    # fsspec has no conditional requests, so the next three methods look at their target first. That does
-    # not stop a request that is held up on its way.
+    # Conditional requests. fsspec has none, so these look at their target and then act, and miss a change
+    # that comes between the two. `S3Objects` has the server check the condition instead.
 
     def delete(self, seen: ObjectInfo) -> None:
         """Delete a file if it is there. Raises Conflict unless it is as it was seen."""
         if now := self.find(seen.path):
-            self._expect(seen, now)
+            _check_unchanged(seen, now)
             self.remove(seen.path)
 
     def delete_part(self, seen: ObjectInfo, tombstone: ObjectInfo) -> None:
-        """Delete a part as `delete` does, in a way that cannot harm an equal part of a later job.
+        """Delete a part of an earlier output. Raises Conflict unless it is as it was seen.
 
-        `tombstone` is a small file with content of its own, which is deleted when the commit ends.
+        `tombstone` is only for S3, where a later job's part with equal content has an equal version, so that
+        a delayed request could delete that. It is a small file whose content is this commit's own.
         """
         self.delete(seen)
 
@@ -263,7 +313,7 @@ class Objects:
 
         Raises Conflict unless the target is as it was `seen`, which is None if it must not exist.
         """
-        self._expect(seen, self.find(target))
+        _check_unchanged(seen, self.find(target))
         try:
             self._transfer(source.path, target)
         except FileNotFoundError as error:
@@ -274,38 +324,35 @@ class Objects:
         """Copy a file in an object store, and rename it anywhere else."""
         self._retried(self.system.cp_file if self.flat else self.system.mv, source, target)
 
-    def _expect(self, seen: ObjectInfo | None, now: ObjectInfo | None) -> None:
-        """Raise Conflict unless a file is now as it was seen. None stands for no file."""
-        is_as_seen = same_version(seen.versions, now.versions) if seen and now else seen is now
-        if not is_as_seen:
-            raise Conflict(f"{seen} has become {now}")
-
-    def uploads(self, folder: str) -> list[tuple[str, Callable[[], None]]]:
-        """Return the path of each unfinished upload below a folder, with a function that aborts it.
-
-        Such an upload is charged for until it is aborted.
-        """
-        return []
+    # Before and after a job
 
     def probe(self, folder: str, *, must_delete: bool) -> None:
         """Try the requests that a commit makes, on small files in this folder. Raise OSError if one fails.
 
-        A delete may be denied unless `must_delete`, since a first output can be committed without deletes.
-        It then leaves its staged files behind.
+        Unless `must_delete`, the server may deny deletes. A folder's first output can be committed without
+        them, and only leaves its staged files behind.
         """
         path = f"{folder}/probe"
         self.create(path, b"first")
-        for entry in self._probe_writes(self.stat(path)):
-            with needed_for_the_commit("a delete"):
-                try:
-                    self.delete(entry)
-                except PermissionError:
-                    if must_delete:
-                        raise
+        written = self._probe_writes(self.stat(path))
+        tolerated = () if must_delete else (PermissionError,)
+        for entry in written:
+            with needed_for_the_commit("a delete"), suppress(*tolerated):
+                self.delete(entry)
 
     def _probe_writes(self, source: ObjectInfo) -> list[ObjectInfo]:
-        """Try the writes that a commit makes, and return the files that are there afterwards."""
+        """Try any further kinds of write that this service's commit needs, with `source` as the file to copy.
+
+        Return the files that are there afterwards.
+        """
         return [source]
+
+    def uploads(self, folder: str) -> list[tuple[str, Callable[[], None]]]:
+        """Return the path of each unfinished upload below a folder, with a function that aborts it.
+
+        Only S3 has any. It charges for one until it is aborted.
+        """
+        return []
 
 
 @contextmanager
