@@ -46,7 +46,9 @@ IN_MEMORY = $(shell findmnt -nb -o AVAIL,OPTIONS /dev/shm 2>/dev/null \
 	| awk '$$1 > 4e9 && $$2 !~ /noexec/ { print "PYTEST_DEBUG_TEMPROOT=/dev/shm"; exit }')
 
 # By default xdist deals out runs of over 100 tests, which gives one process all the slow tests of nodes.
+# Tests start thousands of processes, each of which would compile any module whose bytecode is stale.
 test: venv-test
+	@$(VENV) -m compileall -q mapreduce framework
 	$(IN_MEMORY) $(VENV) -m pytest -q -n 6 --maxschedchunk 16 -m "not peers" $(ARGS)
 
 test-peers: venv-dev

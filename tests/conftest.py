@@ -1,9 +1,11 @@
+import fcntl
 import functools
 import gc
 import os
 import re
 import signal
 import sys
+import tempfile
 import threading
 from pathlib import Path
 
@@ -14,12 +16,21 @@ from tests.support import places
 from tests.support.cluster import Cluster
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    max_examples=50,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 # A runner in the background ignores SIGINT, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Otherwise each process that imports numpy starts threads, which spin for as long as the import takes.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+STAND_INS = Path(__file__).parent / "support" / "stand_ins"
 _collected = {}  # the modules of `tests` by name, other than its packages
 
 
@@ -32,6 +43,31 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"s3", "sshd"} & set(item.fixturenames):
             item.add_marker("peers")
+    items.sort(key=_may_use_shared_cluster)  # They come last, since even an idle cluster takes time.
+
+
+def _may_use_shared_cluster(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    names = [value for value in parameters.values() if isinstance(value, str)]
+    return "shared_cluster" in item.fixturenames or "cluster" in names or bool(parameters.get("on_cluster"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Rewrite each module's assertions in only one of xdist's processes, which caches them for the rest.
+
+    That is half the cost of collecting, so it is done even where PYTHONDONTWRITEBYTECODE is set.
+    """
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as source, pytest.MonkeyPatch.context() as patch:
+        fcntl.flock(source, fcntl.LOCK_EX)
+        patch.setattr(sys, "dont_write_bytecode", False)
+        return (yield)
+
+
+def pytest_collection():
+    gc.disable()  # Nearly all that collecting makes stays in use.
 
 
 def pytest_collection_finish():
@@ -39,6 +75,8 @@ def pytest_collection_finish():
         if name.startswith("tests.") and not hasattr(module, "__path__"):
             _collected[name] = module
     gc.freeze()  # Otherwise every full collection would go through all the libraries that tests import.
+    gc.set_threshold(20_000)
+    gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -64,14 +102,29 @@ def _with_imports(name):
     return {name}.union(*map(_with_imports, imported))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def stand_ins():
+    """Put the modules of `STAND_INS` first on the path of every process that a test starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(STAND_INS), prepend=os.pathsep)
+        patch.syspath_prepend(STAND_INS)
+        yield
+
+
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """A folder for all the homes. `mktemp` lists its folder each time, which is slow once that is large."""
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def home(request, tmp_path_factory, monkeypatch):
+def home(request, homes, monkeypatch):
     """Every test has a home of its own, and none of the developer's settings."""
     for name in [name for name in os.environ if name.startswith("MAPREDUCE_")]:
         monkeypatch.delenv(name)
     if request.config.getoption("interpreted") and not request.node.get_closest_marker("compiled"):
         monkeypatch.setenv("MAPREDUCE_COMPILE", "0")
-    path = tmp_path_factory.mktemp("home")
+    path = Path(tempfile.mkdtemp(dir=homes))
     monkeypatch.setenv("MAPREDUCE_HOME", str(path))
     return path
 

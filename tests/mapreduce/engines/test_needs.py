@@ -158,10 +158,11 @@ def test_dask_workers_on_one_machine_take_different_gpus(dask, work):
 
 
 @pytest.mark.peers
-def test_the_thread_limits_of_dasks_nanny_do_not_reach_tasks(dask):
+def test_the_thread_limits_of_dasks_nanny_do_not_reach_tasks(dask, monkeypatch):
     def threads(*_):
         return [(os.environ["OMP_NUM_THREADS"], os.environ.get("OPENBLAS_NUM_THREADS"))]
 
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")  # The suite sets it.
     as_by_a_nanny = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
     dask.add_workers(threads=2, resources="CPU=2", env=as_by_a_nanny)
     assert list(mapreduce(MapReduce(Items([0]), threads, needs={"cpu": 2}), cluster=dask.url)) == [
