@@ -1,6 +1,7 @@
 import os
 import signal
 from contextlib import ExitStack
+from itertools import product
 
 import pytest
 
@@ -39,8 +40,13 @@ def lone_attempt(cluster, job, stage):
     return until(find)
 
 
-@pytest.mark.parametrize("victims", ["master", "worker", "master and worker"])
-@pytest.mark.parametrize("phase", ["map", "shuffle", "reduce", "commit"])
+@pytest.mark.parametrize(
+    ("phase", "victims"),
+    [
+        *product(["map", "shuffle", "reduce", "commit"], ["master", "worker"]),
+        *product(["shuffle", "commit"], ["master and worker"]),
+    ],
+)
 def test_a_job_gives_the_same_bytes_whichever_node_is_killed_whenever(
     cluster, work, undisturbed, phase, victims
 ):

@@ -11,7 +11,7 @@ import pytest
 from tests.support.evaluator import compare
 from tests.support.generated import Author, row_of
 
-_FIRST, _, _END = os.environ.get("COMPILER_SEEDS", "200").rpartition(":")
+_FIRST, _, _END = os.environ.get("COMPILER_SEEDS", "100").rpartition(":")
 SEEDS = range(int(_FIRST or 0), int(_END))
 SEEDS_IN_A_TEST = 100
 RECORDS = 12

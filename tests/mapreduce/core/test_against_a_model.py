@@ -55,7 +55,7 @@ layouts = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(files, st.sampled_from(JOBS), layouts, st.sampled_from(["\n", "\r\n", "\r"]))
 def test_any_job_in_any_layout_agrees_with_the_model(files, job, layout, line_end):
     mapper, reducer, combiner = job

@@ -83,9 +83,13 @@ def build(tmp_path, monkeypatch):
     return core_modules
 
 
-def stale_after(build, path, line="# an edit"):
+def append(path, line):
     with open(path, "a") as source:
         print(line, file=source)
+
+
+def stale_after(build, path):
+    append(path, "# an edit")
     return {module.pyx.stem for module in build.modules() if not module.is_built()}
 
 
@@ -116,8 +120,8 @@ def test_an_edit_rebuilds_only_the_modules_that_use_the_file(build, edited, stal
 )
 def test_each_way_of_naming_a_file_is_followed(build, line):
     audit = build.Module(Path("mapreduce/core/leaves/audit.pyx"))
-    stale_after(build, "mapreduce/core/inline/new.pxd")
-    stale_after(build, audit.pyx, line)
+    append("mapreduce/core/inline/new.pxd", "# a new file")
+    append(audit.pyx, line)
     audit.binary.write_text(audit.digest())
     assert stale_after(build, "mapreduce/core/inline/new.pxd") == {"audit"}
 

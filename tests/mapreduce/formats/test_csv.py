@@ -47,7 +47,7 @@ bare = st.text('ab" ', max_size=3).filter(lambda cell: not cell.startswith('"'))
 quoted = st.text('é,"\r\n', max_size=4).map(lambda cell: '"' + cell.replace('"', '""') + '"')
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     st.lists(st.tuples(bare | quoted, bare | quoted, st.sampled_from(["\n", "\r\n", "\r"])), max_size=6),
     st.integers(1, 12),

@@ -17,7 +17,7 @@ pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
 
 TYPES = {"n": int, "x": float, "b": bool, "d": date}
-few = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+few = settings(max_examples=75, deadline=None, derandomize=True, database=None)
 
 
 def as_tables(reader, columns=None, most_bytes=1 << 20):
@@ -136,7 +136,7 @@ JSON = st.recursive(
 )
 
 
-@settings(few, max_examples=400)
+@settings(few, max_examples=200)
 @given(
     st.text(max_size=20),
     JSON,

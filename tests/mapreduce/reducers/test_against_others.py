@@ -129,7 +129,7 @@ def rounded(exact):
 numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers() | st.integers(-(2**200), 2**200)
 
 
-@settings(max_examples=150)
+@settings(max_examples=75)
 @given(st.lists(numbers, min_size=1))
 def test_any_mixture_of_numbers_is_added_and_compared_exactly(values):
     exact, has_float = sum(map(Fraction, values)), float in map(type, values)

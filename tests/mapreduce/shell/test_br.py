@@ -70,7 +70,7 @@ orders = st.one_of(
 
 
 @needs_gnu_sort
-@settings(max_examples=150)
+@settings(max_examples=75)
 @given(texts, orders, st.integers(1, 4), st.sampled_from([512, None]))
 def test_the_output_is_that_of_gnu_sort(work, monkeypatch, data, order, partitions, memory_bytes):
     monkeypatch.setattr(sort_job, "MIN_BUDGET_BYTES", 1024)

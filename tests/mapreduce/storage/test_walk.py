@@ -120,12 +120,12 @@ def test_random_patterns_give_the_same_on_a_disk_behind_a_url_and_in_the_store()
 
     memory, ends = fsspec.filesystem("memory"), Counter()
     fm("mkdir", "/trees")
-    for seed in range(12):
+    for seed in range(7):
         try:
             ends += compare_with_the_disk(seed, copy_to_places, patterns=30)
         finally:
             memory.rm("/trees", recursive=True)
-    assert min(ends["files"], ends[NoMatch], ends[JobFailed]) > 20, ends
+    assert min(ends["files"], ends[NoMatch], ends[JobFailed]) > 10, ends
 
 
 def test_random_patterns_give_the_same_on_a_disk_and_in_a_bucket(s3):

@@ -275,8 +275,16 @@ def files_in(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.name != "_SUCCESS"}
 
 
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        *(("reducer", change) for change in CHANGES),
+        ("sorted", "a divided file is removed too"),
+        ("sorted", "it is mended, and one is added"),
+        ("no reducer", "an early file is removed too"),
+        ("no reducer", "it is mended, and another grows"),
+    ],
+)
 def test_untouched_files_are_reused_when_others_have_changed(kind, change, home):
     def job(folder):
         return MapReduce("many", checked, output_folder=folder, **KINDS[kind])

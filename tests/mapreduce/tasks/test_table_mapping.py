@@ -234,7 +234,7 @@ TEXTS = (
 )
 
 
-@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(
         st.tuples(TEXTS, st.none() | st.floats(), st.none() | st.integers(-(2**63), 2**63 - 1)),

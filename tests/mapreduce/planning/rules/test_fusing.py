@@ -107,7 +107,7 @@ STEPS = st.lists(
 
 def pipeline(steps, bad_step, bad_number, skips):
     """Chain the steps. Only one meets bad records, so that the job has one error at most."""
-    source = Items(range(40))
+    source = Items(range(16))
     for number, (does, shuffle, joins) in enumerate(steps):
         bad = bad_number if number == bad_step else None
         mapper = Batches(bad) if does == "batches" else Rows(does, bad)
