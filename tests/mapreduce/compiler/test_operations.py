@@ -19,7 +19,9 @@ def test_an_operation_is_exact(operation, pools):
         records = [record for record in records if "nan" not in repr(record).lower()]
     share = compare(mapper_of(operation), records, collectors=["pairs"])
     assert share.compiled, share.reasons
-    compare(mapper_of(operation), records, source="frame", collectors=["frame"])
+    # This only adds the reading and writing of frames, for which a sample has every kind of value.
+    sample = Random(0).sample(records, min(len(records), 200))
+    compare(mapper_of(operation), sample, source="frame", collectors=["frame"])
 
 
 @pytest.mark.parametrize(

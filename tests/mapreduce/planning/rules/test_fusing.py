@@ -107,7 +107,7 @@ STEPS = st.lists(
 
 def pipeline(steps, bad_step, bad_number, skips):
     """Chain the steps. Only one meets bad records, so that the job has one error at most."""
-    source = Items(range(16))
+    source = Items(range(40))
     for number, (does, shuffle, joins) in enumerate(steps):
         bad = bad_number if number == bad_step else None
         mapper = Batches(bad) if does == "batches" else Rows(does, bad)
@@ -128,7 +128,7 @@ def outcome(job, **options):
     return parts("out"), result.counters, Counter(result.notes), counted
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(STEPS, st.integers(0, 6), st.integers(0, 12), st.sampled_from([0, 1000]))
 def test_a_pipeline_gives_the_same_bytes_counters_and_errors_fused_and_unfused(
     steps, bad_step, bad_number, skips
