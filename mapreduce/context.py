@@ -4,6 +4,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -68,10 +69,31 @@ class LastingContext(Context):
     """A context that is renewed in place for each task, since what `setup_process` made may hold it."""
 
 
+class _Running:
+    """Knows the context of the code that a task is running."""
+
+    in_this_thread = ContextVar[Context | None]("context", default=None)
+    latest: Context | None = None  # for the threads that the user's code starts
+
+
+def context() -> Context:
+    """Return the context of the running task, as a mapper has it in `self.context`.
+
+    Outside a job, as in a unit test, it is a stand-alone one.
+    """
+    return _Running.in_this_thread.get() or _Running.latest or Context()
+
+
+def use_context(running: Context | None) -> None:
+    """Have `context()` give this one from now on."""
+    _Running.in_this_thread.set(running)
+    _Running.latest = running
+
+
 def count_into(counts: Counter[str], *contexts: Context) -> None:
     """Send the counts of these contexts to another counter from now on."""
-    for context in contexts:
-        context._counts = counts
+    for each in contexts:
+        each._counts = counts
 
 
 class _Totals(Counter[str]):

@@ -6,6 +6,7 @@ docs/reference/reducers.md describes them.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ class BuiltIn(Reducer):
     field: Field | None = None
     # It only prepares the values for a reducer of the user's, and so must not change the partitions.
     _is_summary = False
+    _label = ""  # what errors call it, if that is not its `repr`
 
     def __init__(self, field: Field | None = None) -> None:
         if field is not None and type(field) not in (str, int):
@@ -61,7 +63,7 @@ class BuiltIn(Reducer):
         """
         from mapreduce.core import native
 
-        label, field = repr(self), self.field
+        label, field = self._label or repr(self), self.field
         if isinstance(self, Sum | Mean):
             is_mean = isinstance(self, Mean)
             return [native.SumFold(label, field, is_mean)]
@@ -75,6 +77,12 @@ class BuiltIn(Reducer):
             fractions = self.fractions if isinstance(self, Quantiles) else None
             return [native.BagFold(label, field, fractions, most_bytes, new_sorter)]
         return [native.CountFold(label, field)]
+
+    def _at(self, field: Field | None) -> BuiltIn:
+        """Return a copy that finds its values in another field, and still goes by this one's name."""
+        moved = copy(self)
+        moved.field, moved._label = field, repr(self)
+        return moved
 
     def names(self) -> tuple[str, ...] | None:
         """Return the name of each fold if the result is a dict, and otherwise None."""

@@ -12,6 +12,7 @@ do, such as a handler or a rare `print`, is simply left to Python.
 | `deques`, `result_lists` | rewrite a function into a simpler one that does the same |
 | `names` | what a name stands for: a variable, or an object that is known |
 | `expressions`, `loops`, `texts`, `patterns`, `calls`, `statements` | the translator, each on the last |
+| `primitives` | the last layer of the translator, for the operations of datasets |
 | `library` | which library functions may be called, and what CPython does for each operation |
 | `arguments` | adds a call, with its keywords put in their places |
 | `translation` | a whole mapper or reducer, or a chain of mappers, and what it emits |

@@ -40,7 +40,7 @@ class Calls(Patterns):
         if self.context_of(node.func, Context.count):
             return self._count(node)
         known = self.known(node.func)
-        if known and _is_pure(known.value):
+        if known and is_pure(known.value):
             return self._function(self.fixed(known), node)
         if not known and isinstance(node.func, ast.Attribute):
             return self._method(node.func.value, node.func.attr, node)
@@ -266,7 +266,7 @@ def _with_limit_by_position(node: ast.Call, limit: str, position: int) -> ast.Ca
     return ast.Call(node.func, [*before, node.keywords[0].value], [])
 
 
-def _is_pure(function: object) -> bool:
+def is_pure(function: object) -> bool:
     """Return whether it is a pure function, a class of records, or a harmless method such as `str.lower`."""
     if pure.is_pure_function(function) or pure.is_record(function):
         return True

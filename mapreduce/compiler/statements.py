@@ -56,8 +56,13 @@ def callee_of(function: object) -> Callee:
     return Callee(definition, found[0], given=found[1])
 
 
+def is_ours(function: FunctionType) -> bool:
+    """Return whether a function is part of mapreduce, as those are that run the operations of datasets."""
+    return str(function.__module__).startswith("mapreduce.")
+
+
 class Statements(Calls):
-    """The whole translator."""
+    """The part of the translator that knows statements and functions."""
 
     def statements(self, body: Sequence[ast.stmt]) -> None:
         for statement in body:
@@ -69,7 +74,9 @@ class Statements(Calls):
                 raise
 
     def _locate(self, node: ast.stmt | ast.expr) -> None:
-        self.builder.place = f"{os.path.basename(self.scope.function.__code__.co_filename)}:{node.lineno}"
+        function = self.scope.function
+        file = os.path.basename(function.__code__.co_filename)
+        self.builder.place = "" if is_ours(function) else f"{file}:{node.lineno}"
 
     def _statement(self, node: ast.stmt) -> None:
         builder, scope = self.builder, self.scope
@@ -197,7 +204,7 @@ class Statements(Calls):
 
     # Helpers
 
-    def _callee(self, node: ast.expr) -> Callee | None:
+    def callee_in(self, node: ast.expr) -> Callee | None:
         """Return the function of the user's that an expression calls, if it calls one."""
         if not isinstance(node, ast.Call):
             return None
@@ -221,10 +228,10 @@ class Statements(Calls):
         return package != callers and (is_installed or package in (*sys.stdlib_module_names, "mapreduce"))
 
     def is_helper(self, node: ast.expr) -> bool:
-        return self._callee(node) is not None
+        return self.callee_in(node) is not None
 
     def is_generator(self, node: ast.expr) -> bool:
-        callee = self._callee(node)
+        callee = self.callee_in(node)
         return bool(callee and callee.is_generator)
 
     def inline_value(self, node: ast.Call) -> Register:
@@ -246,7 +253,7 @@ class Statements(Calls):
 
     def inline(self, node: ast.Call, on_return: OnReturn, on_yield: Body | None = None) -> None:
         """Write out the function of the user's that a call names."""
-        callee = self._callee(node)
+        callee = self.callee_in(node)
         if not callee or has_star(node.args) or not all(keyword.arg for keyword in node.keywords):
             raise Refusal(f"unpacks arguments in {quoted(node)}")
         closure = self.scope.variables.get(node.func.id) if isinstance(node.func, ast.Name) else None

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 from mapreduce.analysis.syntax import own_nodes, positional_parameters
 from mapreduce.compiler.expressions import has_star, literal_in
 from mapreduce.compiler.names import Held, Operand, Scope, names_set_in
+from mapreduce.compiler.primitives import Primitives
 from mapreduce.compiler.program import KEY, VALUE, Program, Refusal, Register
 from mapreduce.compiler.result_lists import as_generator
-from mapreduce.compiler.statements import Callee, OnReturn, Statements, callee_of
+from mapreduce.compiler.statements import Callee, OnReturn, callee_of
 from mapreduce.context import Context
 
 
@@ -91,13 +92,12 @@ def _refusing() -> Iterator[None]:
         raise Refusal(f"could not be translated ({type(error).__name__})") from error
 
 
-class _Translator(Statements):
+class _Translator(Primitives):
     """Adds the ways in which a job's own function gives its pairs."""
 
     links: Sequence[Link] = ()
     callees: Sequence[Callee] = ()  # the function of each link
     _unchanged: tuple[tuple[Register, Register], ...] = ()  # the parameters that stay as given
-    _position = 0  # of the link whose function is being translated
 
     def write_function(self, callee: Callee, key: Register, value: Register, on_return: OnReturn) -> None:
         """Translate a job's own function. The two registers become its own variables."""
@@ -121,7 +121,7 @@ class _Translator(Statements):
             whole, pair = self.whole(pair), (self.builder.register(), self.builder.register())
             self.builder.add("unpack", whole, *map(self.whole, pair))
         key, value = map(self.whole, pair)
-        if self._position + 1 < len(self.links):
+        if self.position + 1 < len(self.links):
             self._pass_on(key, value)
         else:
             self.builder.add("emit", key, value)
@@ -130,17 +130,17 @@ class _Translator(Statements):
         """Write out the next link's function, in the place where this one gives a pair."""
         # A pair that a filter only lets through has been sealed already, so `pass` gets nothing to seal.
         unseen = [self.builder.literal(None)] * 2 if (key, value) in self._unchanged else [key, value]
-        self.builder.add("pass", *unseen, self.builder.literal(self._position))
-        self._position += 1
+        self.builder.add("pass", *unseen, self.builder.literal(self.position))
+        self.position += 1
         try:
-            link, callee = self.links[self._position], self.callees[self._position]
+            link, callee = self.links[self.position], self.callees[self.position]
             own = partial(self.native, "thawed") if link.may_change else self.builder.copy
             key, value = own(key), own(value)
             if not (link.may_change or _sets_a_parameter(callee)):
                 self._unchanged += ((key, value),)
             self.write_function(callee, key, value, self.return_pairs)
         finally:
-            self._position -= 1
+            self.position -= 1
 
     def return_pairs(self, node: ast.expr | None) -> None:
         """Translate a mapper's result. A list that is written out there is never made."""

@@ -7,9 +7,8 @@ from framework.blocks import Block
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import loads
 from mapreduce.frozen import frozen
-from mapreduce.tasks.sinks.materializing import NAMES, PAIRS
 from mapreduce.tasks.sinks.sink import Sink
-from mapreduce.tasks.stored import Replayed
+from mapreduce.tasks.stored import NAMES, PAIRS, Replayed
 
 
 @frozen

@@ -1,11 +1,10 @@
 """The map task: a feed, a mapper and a sink."""
 
-from dataclasses import replace
+from typing import cast
 
 from framework.executor.context import TaskContext
 from mapreduce.frozen import frozen
-from mapreduce.tasks.feeds.files import FileFeed
-from mapreduce.tasks.feeds.stretch import Feed
+from mapreduce.tasks.feeds.stretch import Feed, FeedByFile
 from mapreduce.tasks.operators.mapping import MapperSpec
 from mapreduce.tasks.sinks.sink import Sink
 
@@ -20,10 +19,10 @@ class MapTask:
     by_file: bool = False  # The sink gets each split's pairs separately, under the name of its file.
 
     def __call__(self, task: TaskContext) -> None:
-        if not (self.by_file and isinstance(self.feed, FileFeed)):
+        if not self.by_file:
             self.sink.consume(self.mapping.over(self.feed, task), task)
             return
-        for split in self.feed.splits(task):
-            producer = self.mapping.over(replace(self.feed, only=split), task)
-            producer.name = split.file.name
+        for name, feed in cast(FeedByFile, self.feed).by_file(task):
+            producer = self.mapping.over(feed, task)
+            producer.name = name
             self.sink.consume(producer, task)

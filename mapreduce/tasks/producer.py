@@ -6,6 +6,7 @@ from typing import Any
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
+from mapreduce.context import Context, use_context
 from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop
 from mapreduce.tasks.calling.errors import user_code
@@ -20,6 +21,7 @@ class Producer(ABC):
         self.name: str | int | None = None  # of the part or the input file that all its pairs belong to
         self.follower: Producer | None = None  # the next step, once it offers to join this one in a chain
         self._garbage = Garbage(budget_bytes)
+        self._context: Context | None = None  # of the user's code that it runs
 
     @abstractmethod
     def fill(self, out: Collector) -> Iterator[None]:
@@ -41,6 +43,7 @@ class Producer(ABC):
         """Run a loop to its end, and pause wherever it does."""
         is_paused = True
         while is_paused:
+            use_context(self._context)
             with user_code(phase, place, task):
                 is_paused = loop.run()
             yield
@@ -51,6 +54,7 @@ class Producer(ABC):
     ) -> Iterator[None]:
         """Call `teardown`, and add the pairs that it gives."""
         loop = Loop(out)
+        use_context(code.context)
         with user_code("teardown", place, task):
             if (last := code.teardown()) is None:
                 return

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from framework.executor.context import Site, TaskContext
 from framework.plan import Continue, Finish, Metrics
+from mapreduce.context import use_context
 from mapreduce.frozen import frozen
 from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.shipping.unpacking import bundle_of, unpack
@@ -44,6 +45,8 @@ class Shipped:
                 return None  # A master died between two commits, and the last stage will make the rest.
             manifest = committed.manifest
             return Finish(manifest.encode(), Metrics(manifest.counters, manifest.stats, manifest.notes))
+        finally:
+            use_context(None)
 
     def _run_or_reuse(self, task: TaskContext) -> Continue | Finish | None:
         bundle = bundle_of(task.site.shared)

@@ -1,5 +1,6 @@
 """Stores a producer's pairs in a block in the order that they came, and gives them back."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.producer import Producer
 
 FRAME_PAIRS = 1024
+# These are the blocks of a task that materialises its pairs. For each producer, the last two have its name
+# with its number of frames, and its number of pairs.
+PAIRS, NAMES, COUNTS = range(3)
 
 
 class Stored(NamedTuple):
@@ -19,14 +23,21 @@ class Stored(NamedTuple):
     frames: int
 
 
-def store_in_order(producer: Producer, block: int, task: TaskContext, *, keyed: bool = False) -> Stored:
-    """Append all of a producer's pairs to a block. With `keyed`, their keys must be fit for a shuffle."""
-    framer, frames = Framer(frame_bytes(producer.budget_bytes), FRAME_PAIRS, keyed=keyed), 0
+def store_in_order(
+    producer: Producer, block: int, task: TaskContext, *, keyed: bool = False, enough: int = sys.maxsize
+) -> Stored:
+    """Append a producer's pairs to a block, and stop it once there are `enough`.
+
+    With `keyed`, their keys must be fit for a shuffle.
+    """
+    framer, frames = Framer(frame_bytes(producer.budget_bytes), min(enough, FRAME_PAIRS), keyed=keyed), 0
     for _ in producer.fill(framer):
         if frame := framer.take():
             task.blocks.append(block, frame)
             task.emitted_bytes += len(frame)
             frames += 1
+        if framer.pairs >= enough:
+            break
     return Stored(framer.pairs, frames)
 
 

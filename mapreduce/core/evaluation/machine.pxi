@@ -129,7 +129,7 @@ cdef class Machine:
             raise ValueError(f"{source.name} lacks an operand")
         if instruction.kind == OPERATE and not source.keywords:
             find_operations(source.name, instruction.count, instruction.operations)
-        if source.name == "getitem" and instruction.count == 2 and source.operands[1] < 0:
+        if source.name in ("getitem", "field") and instruction.count == 2 and source.operands[1] < 0:
             instruction.kind = GET_ITEM
         self.counts_anything |= instruction.kind == COUNT
         instruction.args = self.operands.data() + self.operands.size()

@@ -352,6 +352,13 @@ cdef class Framer(Collector):
             return self.append(filled(&self.key), Span(NULL, 0))
         return self.append(Span(NULL, 0), filled(&self.key))
 
+    cdef int add_record(self, Record* record) except -1:
+        if self.numbered or record.count != 1 or self.keyed != (record.form.size != 0):
+            return Collector.add_record(self, record)
+        put_record(&self.frame, record)
+        self.size_bytes = self.frame.size
+        return 0
+
     cdef inline int append(self, Span form, Span original) except -1:
         """Append a record that has this key, and `value`."""
         cdef Record record = Record(form, original, filled(&self.value), 1)

@@ -28,12 +28,13 @@ _WRITERS = (Csv, JsonLines, Parquet)
 _KINDS = {"bool": bool, "int64": int, "double": float, "string": str, "binary": bytes}
 
 
-def pairs_of(batch: Any, key: Key, out: Collector) -> ArrowPairs:
+def pairs_of(batch: Any, key: Key, out: Collector, *, as_dicts: bool = False) -> ArrowPairs:
     """Return the pairs of a record batch, which the core can emit to `out` straight from its columns."""
     columns = {name: _native(batch[name]) for name in batch.column_names}
     keys = [columns.pop(name) for name in key_names(key)]
     # A lone column is the whole value, unless a built-in reducer asks for it by name.
-    is_dict = any(name in out.fields() and not _has_field(batch[name].type, name) for name in columns)
+    is_asked_for = any(name in out.fields() and not _has_field(batch[name].type, name) for name in columns)
+    is_dict = as_dicts or is_asked_for
     return ArrowPairs(out, batch.num_rows, keys, columns, is_tuple=isinstance(key, tuple), is_dict=is_dict)
 
 
@@ -78,7 +79,7 @@ class _Rows:
         return arrow_lines(len(self), [_native(self.column(name)) for name in names], gaps, treatments, spell)
 
 
-def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
+def rows_of(batch: Any, key: Key, writer: Writer | None, *, as_dicts: bool = False) -> ArrowRows | None:
     """Return a record batch as the rows that the writer would make of its pairs.
 
     Return None if the writer needs the pairs themselves: if it is not one of our table writers, or if a row
@@ -94,7 +95,7 @@ def rows_of(batch: Any, key: Key, writer: Writer | None) -> ArrowRows | None:
     numbers = {name: number for number, name in enumerate(batch.column_names)}
     keys = tuple(numbers.pop(name) for name in key_names(key))
     pair_key = keys[0] if isinstance(key, str) else keys
-    value = numbers if len(numbers) > 1 else next(iter(numbers.values()), None)
+    value = numbers if as_dicts or len(numbers) > 1 else next(iter(numbers.values()), None)
     try:
         (row,) = writer.rows([(pair_key if keys else None, value)])
     except Unwritable:  # The real pairs may still fit, and if not, they give the right error.

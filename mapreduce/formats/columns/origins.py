@@ -18,6 +18,8 @@ KEY = "key"  # the field at this position in the key
 VALUE = "value"  # whether a column that is the whole value "exists", its "name" and its "field"
 EMPTY_COPY = "empty"  # the "schema" of a file with no rows that the mapper would pass on unchanged
 
+OF_DATASETS = 0  # stands for a step's number. A dataset's columns pass through many steps.
+
 Found = dict[tuple[str, Any], bytes]  # by role, and by the name or position within it
 
 

@@ -42,6 +42,7 @@ _INCIDENTAL_FIELDS = {
     "FileFeed": {"settled"},
     "FirstOfFused": {"step_name"},
     "Fused": {"step_name", "earlier_name"},
+    "Label": {"shown", "caller"},
     "MapperSpec": {"role"},
     "TableFeed": {"most_bytes"},
     "Tables": {"most_bytes"},

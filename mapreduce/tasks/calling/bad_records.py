@@ -18,6 +18,7 @@ from mapreduce.core.native import PairList
 from mapreduce.errors import SKIP_HINT, facts_of, located
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, cause, describe
+from mapreduce.tasks.wrappers.base import Wrapper
 
 SKIPPED = "skipped_records"
 IN_DOUBT = "skips_in_doubt"  # the statistic for skips that may have lost other records too
@@ -62,7 +63,7 @@ class BadRecords:
 
     def failed(self, place: str, error: BaseException) -> None:
         """Judge a record on which the mapper has raised."""
-        message = describe(error, self._phase, place, self._task)
+        message = self.described(place, error)
         if isinstance(error, NOT_A_RECORDS_FAULT):
             raise TaskError(message) from error
         is_a_slip = isinstance(error, NameError)  # That is a mistake in the code, so skipping is no remedy.
@@ -73,6 +74,11 @@ class BadRecords:
                 f" (If {type(self._mapper).__name__} holds records back for a later call, "
                 "the bad one may be among those, and they may all be lost.)"
             )
+
+    def described(self, place: str, error: BaseException) -> str:
+        """Return the message for an error of the mapper."""
+        caller = self._mapper.label.caller if isinstance(self._mapper, Wrapper) else ""
+        return describe(error, self._phase, place, self._task, caller)
 
     def _spend(
         self, place: str, reason: str, message: str, error: BaseException | None, *, advises_skipping: bool

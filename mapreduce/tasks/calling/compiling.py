@@ -12,6 +12,7 @@ from framework.plan import WARNING, Calls
 from mapreduce.config import Code
 from mapreduce.core.native import Collector, Loop
 from mapreduce.tasks.calling.races import Races
+from mapreduce.tasks.wrappers.base import Wrapper
 
 if TYPE_CHECKING:
     from mapreduce.compiler.program import Instruction, Program
@@ -35,7 +36,9 @@ class ValueOrder(NamedTuple):
 
 
 def is_users(function: object) -> bool:
-    return not str(getattr(function, "__module__", "")).startswith("mapreduce.")
+    """Return whether a function is the user's, or stands for one of the user's operations on a dataset."""
+    is_ours = str(getattr(function, "__module__", "")).startswith("mapreduce.")
+    return not is_ours or isinstance(getattr(function, "__self__", None), Wrapper)
 
 
 def may_compile(function: object) -> bool:
@@ -49,6 +52,8 @@ def may_compile(function: object) -> bool:
 
 def name_of(function: object) -> str:
     """Name a function, with the line that it begins at."""
+    if isinstance(wrapper := getattr(function, "__self__", None), Wrapper):
+        return wrapper.label.shown
     name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
     code = getattr(function, "__code__", None)
     return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})" if code else name

@@ -57,12 +57,13 @@ def heading(phase: str, place: str) -> str:
     return f"Job failed in {phase}, at {place}" if place else f"Job failed in {phase}"
 
 
-def describe(error: BaseException, phase: str, place: str, task: TaskContext) -> str:
-    """Return the message that a job fails with."""
+def describe(error: BaseException, phase: str, place: str, task: TaskContext, caller: str = "") -> str:
+    """Return the message that a job fails with. `caller` is the frame that asked for a dataset's operation."""
+    top = [heading(phase, place), *filter(None, [caller])]
     # The core raises this for a result that it cannot use as a pair, so there are no frames to show.
     if isinstance(error, BadPair):
-        return located(f"{heading(phase, place)}\n{error}", place)
-    lines = [heading(phase, place), *_explain(error, set())]
+        return located("\n".join([*top, str(error)]), place)
+    lines = [*top, *_explain(error, set())]
     if isinstance(error, ModuleNotFoundError):
         lines.append(
             f"Worker {task.site.worker} lacks the package {error.name}. Install it for {sys.executable}."

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, cast
 from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.config import Code
-from mapreduce.context import Context, LastingContext
+from mapreduce.context import Context, LastingContext, use_context
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.side_inputs import SideInputs
@@ -24,8 +24,9 @@ def attach_context(
     # What `setup_process` made may hold the object's context, so that one is renewed in place.
     if isinstance(lasting := vars(code).get("context"), LastingContext):
         vars(lasting).update(vars(context))
-        return lasting
+        context = lasting
     vars(code)["context"] = context  # not setattr, which a frozen dataclass refuses
+    use_context(context)
     return context
 
 

@@ -8,6 +8,7 @@ from mapreduce.shipping.generators import STREAMS
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import nowhere, user_code
 from mapreduce.tasks.calling.lifecycle import attach_context, check_returned
+from mapreduce.tasks.wrappers.base import Wrapper
 
 _T = TypeVar("_T")
 _BASE_MODULES = ("mapreduce.config", "mapreduce.graph.program")  # Their setup_process does nothing.
@@ -37,6 +38,8 @@ def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
 
 def has_process_setup(code: object) -> bool:
     """Return whether an object has a `setup_process` of the user's."""
+    if isinstance(code, Wrapper):
+        return code.makes_its_function
     method = getattr(code, "setup_process", None)
     return callable(method) and getattr(method, "__module__", None) not in _BASE_MODULES
 

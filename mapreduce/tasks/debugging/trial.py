@@ -1,6 +1,7 @@
 """`limit=`: a map task that stops after the first records of its input, and opens no more of it."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,19 +10,21 @@ from mapreduce.formats.base.reader import Batch
 from mapreduce.tasks.feeds.stretch import Reading, Reject, Stretch
 
 MOST_HELD_REJECTS = 100_000
+STOPPED_EARLY = "stopped_early"  # the statistic for the tasks that came to their limit
 
 
 class FirstRecords:
     """Gives only the first records of what is being read."""
 
-    def __init__(self, limit: int, reading: Reading) -> None:
-        self._left, self._reading = limit, reading
+    def __init__(self, limit: int, reading: Reading, stats: Counter[str]) -> None:
+        self._left, self._reading, self._stats = limit, reading, stats
 
     def stretches(self, reject: Reject) -> Iterator[Stretch]:
         """Yield the stretches up to the limit. `reject` is told of each record that cannot be read."""
         for stretch in self._reading(reject):
             yield stretch._replace(batches=self._batches(stretch.batches))
             if not self._left:
+                self._stats[STOPPED_EARLY] += 1
                 return
 
     def _batches(self, batches: Iterable[Batch]) -> Iterator[Batch]:

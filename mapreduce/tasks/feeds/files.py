@@ -6,6 +6,7 @@ start, and keeps only the records in its own fraction.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import loads
@@ -58,6 +59,9 @@ class FileFeed:
         if self.settled and self.needs_survey(splits[0]):
             return [loads(frame) for frame in task.frames(self.settled, task.attempt.task)]
         return splits
+
+    def by_file(self, task: TaskContext) -> Iterator[tuple[str, "FileFeed"]]:
+        return ((split.file.name, replace(self, only=split)) for split in self.splits(task))
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         for split in [self.only] if self.only else self.splits(task):

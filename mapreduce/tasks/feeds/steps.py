@@ -1,11 +1,14 @@
 """The feeds that give a mapper an earlier step's pairs: from its blocks, or straight from its operator."""
 
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 from framework.executor.context import TaskContext
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Framer, PairList, read_pairs
+from mapreduce.core.pickling import loads
 from mapreduce.core.sorter import frame_bytes
 from mapreduce.errors import located
 from mapreduce.formats.base.reader import Batch
@@ -13,8 +16,9 @@ from mapreduce.formats.base.writer import PairBatch
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import naming_step, user_code
-from mapreduce.tasks.feeds.stretch import PAUSE, Reject, Stretch
+from mapreduce.tasks.feeds.stretch import PAUSE, Feed, Reject, Stretch
 from mapreduce.tasks.producer import Producer
+from mapreduce.tasks.stored import NAMES
 
 HANDED_PAIRS = 1024
 
@@ -25,12 +29,32 @@ class StepFeed:
 
     stage: str
 
+    def frames(self, task: TaskContext) -> Iterator[bytes]:
+        return share_of_frames(self.stage, task)
+
+    def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
+        return _FrameFeed(self.frames(task)).stretches(task, reject)
+
+    def by_file(self, task: TaskContext) -> Iterator[tuple[str, Feed]]:
+        frames = self.frames(task)
+        for name, count in map(loads, task.frames(self.stage, NAMES)):
+            its_own = islice(frames, count)
+            yield name, _FrameFeed(its_own)
+            deque(its_own, maxlen=0)  # A mapper may have stopped early.
+
+
+@frozen
+class _FrameFeed:
+    """Reads the pairs in some frames."""
+
+    frames: Iterator[bytes]
+
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         wants = Wants()
         yield Stretch(None, self._batches(task, wants), wants=wants)
 
     def _batches(self, task: TaskContext, wants: Wants) -> Iterator[Batch]:
-        for frame in share_of_frames(self.stage, task):
+        for frame in self.frames:
             batch = _batch_in(frame, task, wants)
             task.begin(len(frame))
             yield batch
@@ -72,15 +96,22 @@ class FusedFeed:
 
 
 def share_of_frames(stage: str, task: TaskContext) -> Iterator[bytes]:
-    """Yield this task's share of the frames in the block that it is aligned with.
+    """Yield this task's share of the frames in the block that it is aligned with."""
+    return (frame for frame, is_own in frames_to_share(stage, task) if is_own)
 
-    `task.ways` tasks read that block, and each takes a run of about as many bytes.
+
+def frames_to_share(stage: str, task: TaskContext) -> Iterator[tuple[bytes, bool]]:
+    """Yield the frames in that block up to the end of this task's share, and whether each is in the share.
+
+    `task.ways` tasks read the block, and each takes a run of about as many bytes.
     """
     (block,) = task.fetch(stage)
-    position, share = 0, task.attempt.task % task.ways
+    position, own = 0, task.attempt.task % task.ways
     for frame in task.read([block]):
-        if position * task.ways // block.size_bytes == share:
-            yield frame
+        share = position * task.ways // block.size_bytes
+        if share > own:
+            return
+        yield frame, share == own
         position += len(frame)
 
 
@@ -106,4 +137,9 @@ def _place_in(frame: bytes, index: int) -> str:
 
 def batch_of_pairs(pairs: PairBatch) -> Batch:
     """Return an earlier step's pairs as a batch of records."""
-    return Batch(pairs, lambda index: f"the previous step's key {short_repr(pairs[index][0])}")
+
+    def place(index: int) -> str:
+        key, value = pairs[index]
+        return f"the record {short_repr(value)}" if key is None else f"the previous step's key {short_repr(key)}"
+
+    return Batch(pairs, place)

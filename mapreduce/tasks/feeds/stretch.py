@@ -34,3 +34,10 @@ class Feed(Protocol):
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         """Yield the task's stretches, and call `reject` for each record that cannot be read."""
+
+
+class FeedByFile(Feed, Protocol):
+    """A feed that can keep the records of each input file apart."""
+
+    def by_file(self, task: TaskContext) -> Iterator[tuple[str, Feed]]:
+        """Yield the name of each of the task's files, with a feed of its records alone."""

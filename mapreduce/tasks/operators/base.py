@@ -5,9 +5,10 @@ from operator import length_hint
 
 from framework.executor.context import TaskContext
 from mapreduce.config import Mapper
+from mapreduce.context import Context, use_context
 from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch
-from mapreduce.formats.columns.origins import Origins
+from mapreduce.formats.columns.origins import OF_DATASETS, Origins
 from mapreduce.frozen import frozen
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
@@ -26,6 +27,8 @@ class MapSettings:
     allowance: Allowance
     phase: str = "map"  # as errors call it
     notes_origins: bool = False  # Its pairs go straight to a table writer, which needs the columns' types.
+    shares_origins: bool = False  # Its step is a dataset's, and all of those note their columns together.
+    fields: frozenset[str] | None = None  # the only fields that its records need, if the plan knows them
     is_fused: bool = False  # The mapper runs in the task of an earlier step.
     lends_values: bool = False  # A value that the mapper only passes on needs no copy.
 
@@ -34,11 +37,15 @@ class MapSettings:
 
         Returns None if no table writer will ask for them.
         """
-        return Origins(self.allowance.step, task.agreed) if self.notes_origins else None
+        if not self.notes_origins:
+            return None
+        return Origins(OF_DATASETS if self.shares_origins else self.allowance.step, task.agreed)
 
 
 class MapOperator(Producer):
     """Calls one kind of mapper on stretches of records, wherever those come from."""
+
+    _context: Context
 
     def __init__(self, mapper: Mapper, reading: Reading, settings: MapSettings, task: TaskContext) -> None:
         super().__init__(settings.phase, settings.budget_bytes)
@@ -60,6 +67,7 @@ class MapOperator(Producer):
             yield stretch
 
     def _setup(self) -> None:
+        use_context(self._context)
         with user_code("setup", self.path, self._task):
             # The random numbers of a fused step's task are those of its first step.
             run_setup(self._mapper, aside=self._settings.is_fused)

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from mapreduce.config import BatchMapper
+from mapreduce.context import use_context
 from mapreduce.core.errors import iterate_pairs
 from mapreduce.core.native import Collector, Loop
 from mapreduce.core.pickling import dumps, loads
@@ -119,6 +120,7 @@ class BatchOperator(BulkOperator):
     def _call(self, rows: range) -> Any:
         """Call the mapper on these records of the batch."""
         self._rows = rows
+        use_context(self._context)
         self._context.paths = [record.path for record in self._records[rows.start : rows.stop]]
         return cast(BatchMapper, self._mapper).map_batch(*self._originals.of(rows))
 
@@ -132,6 +134,7 @@ class BatchOperator(BulkOperator):
         loop.emit(() if result is None else iterate_pairs(result))
         is_paused = True
         while is_paused:
+            use_context(self._context)
             is_paused = loop.run()
             yield
             self._garbage.collect()

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from framework.errors import TaskError
 from mapreduce.core.native import Collector
-from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, USER_ERRORS, describe, is_signal
+from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, USER_ERRORS, is_signal
 from mapreduce.tasks.operators.base import MapOperator
 
 _TOO_LARGE = "No single record fails like this. If the batch is too large, lower batch_size."
@@ -115,7 +115,7 @@ class BulkOperator(MapOperator):
             self._fail(rows, error, reason)
 
     def _fail(self, rows: range, error: BaseException, addition: str = "") -> NoReturn:
-        message = describe(error, self.phase, self._place_of(rows), self._task)
+        message = self._bad.described(self._place_of(rows), error)
         raise TaskError(f"{message}\n{addition}" if addition else message) from error
 
 

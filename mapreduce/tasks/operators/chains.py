@@ -18,6 +18,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.compiler.program import Instruction, Refusal
 from mapreduce.compiler.translation import Link, translate_chain
+from mapreduce.context import use_context
 from mapreduce.core.leaves.evaluator import CompiledLoop, ListedRecords, parts_of_origin
 from mapreduce.core.native import Collector
 from mapreduce.tasks.calling.compiling import Compiling
@@ -152,6 +153,7 @@ def _through(links: Sequence[Link], record: Pair) -> list[Pair]:
     """Return the pairs that the real functions make of a record. Each gets copies, as from a block."""
     pairs = [record]
     for link in links:
+        use_context(link.context)
         given = [(deepcopy(key), deepcopy(value)) for key, value in pairs]
         pairs = [(key, value) for each in given for key, value in link.function(*each) or ()]
     return pairs

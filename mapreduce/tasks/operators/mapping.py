@@ -15,12 +15,13 @@ from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.process_setup import set_up
 from mapreduce.tasks.debugging.trial import FirstRecords, FirstRows
 from mapreduce.tasks.feeds.preparing import parsed, sampled
-from mapreduce.tasks.feeds.stretch import Feed, Reject, Stretch
+from mapreduce.tasks.feeds.stretch import Feed, Reading, Reject, Stretch
 from mapreduce.tasks.operators.base import MapOperator, MapSettings
 from mapreduce.tasks.operators.regrouping import Regrouped
 from mapreduce.tasks.operators.rows import RowOperator
 from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.reuse.watch import sampling_watches
+from mapreduce.tasks.wrappers.records import Passing
 
 
 @frozen
@@ -35,14 +36,11 @@ class MapperSpec:
     def over(self, feed: Feed, task: TaskContext) -> Producer:
         """Return the pairs that the mapper makes of a feed's records."""
         mapper = set_up(self.mapper, self.role, task, self.settings.side_files)
-        reading = partial(self._prepared, mapper, feed, task)
+        reading: Reading = partial(self._prepared, mapper, feed, task)
         if self.limit:
             first = FirstRows if isinstance(mapper, TableMapper) else FirstRecords
-            operator = _operator_for(mapper)(
-                mapper, first(self.limit, reading).stretches, self.settings, task
-            )
-        else:
-            operator = _operator_for(mapper)(mapper, reading, self.settings, task)
+            reading = first(self.limit, reading, task.stats).stretches
+        operator = _operator_for(mapper)(mapper, reading, self.settings, task)
         return Regrouped(operator, mapper, task) if overrides(mapper, "groupby") else operator
 
     def _prepared(self, mapper: Mapper, feed: Feed, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
@@ -99,4 +97,4 @@ def _changes_nothing(mapper: Mapper) -> bool:
     """Return whether the mapper is a default one, which passes its input on as it is."""
     if isinstance(mapper, TableMapper):
         return mapper.key is None and not overrides(mapper, "map_table", TableMapper)
-    return type(mapper) is Mapper
+    return type(mapper) in (Mapper, Passing)

@@ -11,6 +11,7 @@ from typing import Any
 from framework.executor.context import TaskContext
 from framework.plan import Calls
 from mapreduce.config import Reducer, overrides
+from mapreduce.context import use_context
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Groups, Loop
 from mapreduce.errors import located
@@ -38,7 +39,7 @@ class Reduced(Producer):
     ) -> None:
         super().__init__(phase, budget_bytes)
         self._reducer, self._task, self._groups, self._pace = reducer, task, groups, pace
-        self._value_order = value_order
+        self._context, self._value_order = reducer.context, value_order
         self._compiling: Compiling | None = None
         self._trace = _ReducersTrace()
 
@@ -54,6 +55,7 @@ class Reduced(Producer):
         return self._trace
 
     def setup(self) -> None:
+        use_context(self._context)
         with user_code("setup", self._partition, self._task):
             # A combiner runs in the mapper's task, whose random numbers it must leave as they are.
             run_setup(self._reducer, aside=self.phase == "combine")

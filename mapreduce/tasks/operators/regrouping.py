@@ -22,6 +22,7 @@ class Regrouped(Producer):
     def __init__(self, mapped: MapOperator, mapper: Mapper, task: TaskContext) -> None:
         super().__init__("groupby", mapped.budget_bytes)
         self._mapped, self._mapper, self._task = mapped, mapper, task
+        self._context = mapper.context
 
     def fill(self, out: Collector) -> Iterator[None]:
         """Add the pairs that `groupby` gives for each batch, and pause whenever `out` may be full."""

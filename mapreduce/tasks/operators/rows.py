@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from mapreduce.context import use_context
 from mapreduce.core.native import Collector, Loop
 from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch
@@ -14,6 +15,7 @@ from mapreduce.tasks.feeds.steps import batch_of_pairs
 from mapreduce.tasks.feeds.stretch import PAUSE
 from mapreduce.tasks.operators.base import MapOperator
 from mapreduce.tasks.progress import Pace
+from mapreduce.tasks.wrappers.base import Wrapper
 
 if TYPE_CHECKING:
     from mapreduce.tasks.operators.chains import Chain
@@ -45,7 +47,9 @@ class RowOperator(MapOperator):
             wants = stretch.wants or Wants()
             # It comes after the first `setup`, since what that has made can be among the program's constants.
             wants.fields = prepare()
-            wants.is_compiled, wants.keeps_types = self._compiling.is_compiled, self._settings.notes_origins
+            wants.is_compiled = self._compiling.is_compiled
+            # For a dataset, the plan has counted in the fields that the writer gets.
+            wants.keeps_types = self._settings.notes_origins and not self._settings.shares_origins
             for batch in stretch.batches:
                 if batch is PAUSE:
                     self._raise_any_chain_error()
@@ -63,13 +67,23 @@ class RowOperator(MapOperator):
     def _prepare(self, function: Function, out: Collector) -> frozenset[str] | None:
         """Make the loop, compiled if that can be done. Return the fields that the function needs."""
         self._compiling = Compiling(self._mapper, function, self._task, self.budget_bytes, is_reducer=False)
-        fields = _fields_read(function)
+        fields = self._fields_read(function)
         # A record that is skipped must leave neither pairs nor counts behind.
         if self._bad.may_skip:
             function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
         lends_values = self._settings.lends_values
         self._loop = self._compiling.loop(out, function, lends_values=lends_values, watch=self._pace())
         return fields
+
+    def _fields_read(self, function: Function) -> frozenset[str] | None:
+        """Return the only fields of its records that need to be made, if that is known."""
+        if not may_compile(function):
+            return None
+        if isinstance(self._mapper, Wrapper):
+            return self._settings.fields
+        from mapreduce.analysis.fields import fields_read
+
+        return fields_read(function, 1)
 
     def _pace(self) -> Pace:
         return Pace(self._task.reach, self._fraction_of)
@@ -99,6 +113,7 @@ class RowOperator(MapOperator):
     def _run(self, first: int) -> bool:
         """Run the loop up to a pause or a skipped record. Return False at the batch's end."""
         loop = self._loop
+        use_context(self._context)
         try:
             return loop.run()
         except BaseException as error:
@@ -160,12 +175,3 @@ class RowOperator(MapOperator):
         if isinstance(batch.records, list) and index < len(batch.records):
             facts["record"] = batch.records[index][1]
         return in_file(self._stretch.path, batch.place(index), **facts)
-
-
-def _fields_read(function: Function) -> frozenset[str] | None:
-    """Return the only fields of its records that need to be made for a mapper, if that is known."""
-    if not may_compile(function):
-        return None
-    from mapreduce.analysis.fields import fields_read
-
-    return fields_read(function, 1)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from mapreduce.config import TableMapper
+from mapreduce.context import use_context
 from mapreduce.core.native import Collector
 from mapreduce.errors import in_file, located
 from mapreduce.formats.arrow.results import checked_table, key_names, read_all
@@ -17,6 +18,7 @@ from mapreduce.formats.columns.table_writer import ArrowRows
 from mapreduce.formats.parquet.originals import columns_of
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.operators.bulk import BulkOperator
+from mapreduce.tasks.wrappers.base import Wrapper
 
 # A result is emitted in slices of this many rows, since nested columns and some writers make objects of a
 # whole slice.
@@ -54,6 +56,7 @@ class TableOperator(BulkOperator):
 
     def _call(self, rows: range) -> Any:
         self._rows = rows
+        use_context(self._context)
         return read_all(self._mapper.map_table(self._table.slice(rows.start, len(rows))))
 
     def _call_to_the_end(self, rows: range) -> Any:
@@ -68,10 +71,10 @@ class TableOperator(BulkOperator):
         with user_code(self.phase, self._latest_place, self._task):
             table = checked_table(result, key)
         if table.num_rows and (origins := self._settings.origins(self._task)):
-            origins.add(columns_of(table, key_names(key)))
+            origins.add(columns_of(table, None if self._gives_dicts else key_names(key)))
         for batch in table.to_batches(SLICE_ROWS):
             with user_code(self.phase, self._latest_place, self._task):
-                rows = rows_of(batch, key, self._writer)
+                rows = rows_of(batch, key, self._writer, as_dicts=self._gives_dicts)
             if rows is None:
                 yield from self._emit_as_pairs(batch, out)
             elif rows:
@@ -81,12 +84,17 @@ class TableOperator(BulkOperator):
 
     def _emit_as_pairs(self, batch: Any, out: Collector) -> Iterator[None]:
         with user_code(self.phase, self._latest_place, self._task):
-            pairs = pairs_of(batch, self._mapper.key, out)
+            pairs = pairs_of(batch, self._mapper.key, out, as_dicts=self._gives_dicts)
         is_paused = True
         while is_paused:
             with user_code(self.phase, self._latest_place, self._task):
                 is_paused = pairs.run()
             yield
+
+    @property
+    def _gives_dicts(self) -> bool:
+        """Whether a row is a dict even if it has only one column, as in a dataset."""
+        return isinstance(self._mapper, Wrapper)
 
     def _latest_place(self) -> str:
         return self._place_of(self._rows)

@@ -13,7 +13,7 @@ for that.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -25,7 +25,6 @@ from mapreduce.frozen import frozen
 from mapreduce.storage.commits import Commit
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Committed, Output
-from mapreduce.tasks.calling.bad_records import Allowance
 from mapreduce.tasks.output.joining import Joining
 from mapreduce.tasks.output.naming import in_order, kinds_of, names_of
 from mapreduce.tasks.output.parts import Staged
@@ -54,6 +53,13 @@ _NOTES = {
 }
 
 
+class TotalCheck(Protocol):
+    """Something that no task can judge alone, such as a step's number of bad records."""
+
+    def check_total(self, metrics: Metrics) -> None:
+        """Fail the job if what all its tasks have reported will not do."""
+
+
 class Destination(NamedTuple):
     """One output of a job."""
 
@@ -68,13 +74,13 @@ class CommitParts:
     """The task that commits all of a job's outputs."""
 
     destinations: tuple[Destination, ...]
-    allowances: tuple[Allowance, ...] = ()
+    checks: tuple[TotalCheck, ...] = ()
 
     def __call__(self, task: TaskContext) -> Finish:
         """Prepare and check the commit of every output, then make them in order, and end the job."""
         metrics = task.earlier
-        for allowance in self.allowances:
-            allowance.check_total(metrics)
+        for check in self.checks:
+            check.check_total(metrics)
         for name, total in metrics.counters.items():
             if not math.isfinite(total):  # JSON cannot hold it, so the manifest could not be read back
                 raise TaskError(f"Job failed: the counter {name!r} has passed the largest float.")

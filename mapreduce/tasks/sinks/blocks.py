@@ -36,6 +36,7 @@ class BlockSender:
     """Holds the shuffle's writer, and empties it into the task's blocks.
 
     `block_of` gives the number of a partition's block, which by default is the partition's own.
+    `on_frame` sees each frame that is sent.
     """
 
     def __init__(
@@ -44,9 +45,10 @@ class BlockSender:
         budget_bytes: int,
         task: TaskContext,
         block_of: Callable[[int], int] = int,
+        on_frame: Callable[[bytes], object] = len,
     ) -> None:
         partitions, bounds, route = partitioner
-        self._block_of = block_of
+        self._block_of, self._on_frame = block_of, on_frame
         wanted_bytes = max(BUFFER_BYTES, BUFFER_BYTES_PER_PARTITION * partitions)
         self._task, self._is_short = task, budget_bytes // 8 < wanted_bytes
         most_bytes = max(MIN_BYTES, min(wanted_bytes, budget_bytes // 8))
@@ -64,6 +66,7 @@ class BlockSender:
 
     def _send(self, *, everything: bool) -> None:
         for partition, frame in self.writer.take(everything=everything):
+            self._on_frame(frame)
             self._task.blocks.append(self._block_of(partition), frame)
 
 

@@ -23,6 +23,7 @@ class Fused:
     def consume(self, producer: Producer, task: TaskContext) -> None:
         with naming_step(self.step_name):
             mapped = self.mapping.over(FusedFeed(producer, self.earlier_name), task)
+            mapped.name = producer.name
             self.sink.consume(mapped, task)
 
 

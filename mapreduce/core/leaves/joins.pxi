@@ -1,0 +1,247 @@
+# A join's right side: what is known of it, the table in which left records find their matches, and how a
+# task asks for just the records that it needs.
+#
+# A right record's value is a dict, or None where only its key matters. An ask is a record whose value is a
+# number, which stands for the task that has the key on its left side.
+
+cimport cython
+from libc.stdint cimport uint32_t, uint64_t
+from libcpp.vector cimport vector
+
+from mapreduce.core.inline.buffers cimport (
+    bytes_of, equal, filled, hash_of, put, release, span_of, take, take_byte, take_if, take_sized,
+    take_varint, word_at,
+)
+from mapreduce.core.inline.python cimport PyErr_CheckSignals, prefetch
+from mapreduce.core.inline.records cimport take_record
+from mapreduce.core.inline.values cimport (
+    VALUE_BYTES, VALUE_DICT, VALUE_FLOAT, VALUE_INT, VALUE_LIST, VALUE_NONE, VALUE_OBJECT, VALUE_SMALL_INT,
+    VALUE_STR, VALUE_TUPLE, take_count,
+)
+from mapreduce.core.leaves.datasets cimport Bucket, KeyCheck, Match
+from mapreduce.core.leaves.datasets cimport set_kinds  # in kinds.pxi
+from mapreduce.core.native cimport Buffer, DamagedFrame, Decoder, Record, Span, Stream, Writer, key_of
+
+
+cdef enum:
+    LOOKAHEAD = 16  # Buckets lie scattered in memory, so they are fetched so many turns ahead.
+    MAX_LAYOUTS = 1000  # A census remembers so many lists of names.
+    MAX_VALUE_DEPTH = 100
+
+
+@cython.final
+cdef class Census:
+    """Finds the kinds of some records' keys, and the names in their values."""
+
+    cdef readonly dict keys  # one key for each of the kinds
+    cdef readonly dict places  # the earliest position at which a value has each name
+    cdef Buffer kinds, layout  # those of the present record. A layout is a dict's encoded names.
+    cdef bytes last_kinds, last_layout
+    cdef set layouts
+    cdef Decoder decoder
+
+    def __cinit__(self):
+        self.keys, self.places, self.layouts = {}, {}, set()
+        self.last_kinds = self.last_layout = b""
+        self.decoder = Decoder()
+
+    def __dealloc__(self):
+        release(&self.kinds)
+        release(&self.layout)
+
+    def add(self, bytes frame not None):
+        cdef Record record
+        cdef Span rest = span_of(frame)
+        while rest.size:
+            take_record(&rest, &record)
+            self.add_key(&record)
+            self.add_value(record.value)
+
+    cdef inline int add_key(self, Record* record) except -1:
+        if set_kinds(&self.kinds, record.form) and not equal(filled(&self.kinds), span_of(self.last_kinds)):
+            self.last_kinds = bytes_of(filled(&self.kinds))
+            if self.last_kinds not in self.keys:
+                self.keys[self.last_kinds] = key_of(record, self.decoder)
+        return 0
+
+    cdef inline int add_value(self, Span value) except -1:
+        cdef Span rest = value
+        if take_if(&rest, VALUE_NONE):
+            return 0
+        if not take_if(&rest, VALUE_DICT):  # It is a pickle.
+            return self.add_names(value)
+        self.take_layout(&rest)
+        if equal(filled(&self.layout), span_of(self.last_layout)):
+            return 0
+        self.last_layout = bytes_of(filled(&self.layout))
+        if self.last_layout in self.layouts:
+            return 0
+        if len(self.layouts) < MAX_LAYOUTS:
+            self.layouts.add(self.last_layout)
+        return self.add_names(value)
+
+    cdef inline int take_layout(self, Span* rest) except -1:
+        """Take a dict whose tag is taken, and set `layout` for it."""
+        cdef Span start
+        self.layout.size = 0
+        for _ in range(take_count(rest)):
+            start = rest[0]
+            skip_value(rest, 0)
+            put(&self.layout, Span(start.data, start.size - rest.size))
+            skip_value(rest, 0)
+        return 0
+
+    cdef int add_names(self, Span value) except -1:
+        for place, name in enumerate(self.decoder.whole(value)):
+            self.places[name] = min(place, self.places.get(name, place))
+        return 0
+
+
+cdef int skip_value(Span* rest, int depth) except -1:
+    cdef Span skipped
+    cdef int tag = take_byte(rest)
+    if tag == VALUE_STR or tag == VALUE_BYTES:
+        return take_sized(rest, &skipped)
+    if tag == VALUE_FLOAT:
+        return take(rest, 8, &skipped)
+    if depth > MAX_VALUE_DEPTH:
+        raise DamagedFrame()
+    if tag == VALUE_INT:
+        take_varint(rest)
+    elif tag == VALUE_OBJECT:
+        take_sized(rest, &skipped)
+        skip_value(rest, depth + 1)
+    elif tag == VALUE_TUPLE or tag == VALUE_LIST or tag == VALUE_DICT:
+        for _ in range(take_count(rest) * (2 if tag == VALUE_DICT else 1)):
+            skip_value(rest, depth + 1)
+    return 0
+
+
+@cython.final
+cdef class JoinTable:
+    """Finds the records that have a key, in the order that they were added. It points into their frames."""
+
+    def __cinit__(self, KeyCheck check not None):
+        self.check, self.decoder, self.frames = check, Decoder(), []
+        self.buckets.resize(1)
+
+    @property
+    def size_bytes(self):
+        """The memory that it takes once it is sealed, at most."""
+        return self.frame_bytes + self.records.size() * (2 * sizeof(Match) + 4 * sizeof(Bucket))
+
+    def add(self, bytes frame not None):
+        cdef Record record
+        cdef Span rest = span_of(frame)
+        self.frames.append(frame)
+        self.frame_bytes += rest.size
+        while rest.size:
+            take_record(&rest, &record)
+            # Until the table is sealed, `next` holds the digest.
+            self.records.push_back(Match(record.form, record.value, record.count, hash_of(record.form)))
+
+    def seal(self):
+        """Make the hash table. Call it once, when all the frames have been added."""
+        cdef size_t number = self.records.size(), count = 2
+        cdef Match* match
+        cdef Bucket* bucket
+        cdef uint32_t digest
+        if self.buckets.size() > 1 or number >= 0x7FFFFFFF:
+            raise ValueError("a table is sealed once, with fewer than 2**31 records")
+        while count < 2 * number:
+            count *= 2
+        self.buckets.resize(count)
+        # The last goes in first, since each goes in front of its key's others.
+        while number:
+            if number > LOOKAHEAD:
+                prefetch(&self.buckets[self.records[number - LOOKAHEAD].next & (count - 1)])
+            match = &self.records[number - 1]
+            digest = match.next
+            bucket = self.bucket_for(match.form, digest)
+            match.next, bucket[0] = bucket.first, Bucket(digest, number)
+            number -= 1
+
+    def matches(self, bytes form not None):
+        """Yield the value of each record whose key has this form."""
+        cdef Py_ssize_t number = self.first_match(span_of(form))
+        while number:
+            for _ in range(self.records[number - 1].count):
+                yield self.decoder.whole(self.records[number - 1].value)
+            number = self.records[number - 1].next
+
+    cdef Py_ssize_t first_match(self, Span form) except -1:
+        """Return the number of the first record whose key has this form, or 0 if there is none."""
+        return self.bucket_for(form, hash_of(form)).first if self.check.may_match(form) else 0
+
+    cdef inline Bucket* bucket_for(self, Span form, uint32_t digest) noexcept:
+        """Return a key's bucket, or the free one where it belongs."""
+        cdef size_t mask = self.buckets.size() - 1, place = digest & mask
+        cdef Bucket* bucket = &self.buckets[place]
+        while bucket.first:
+            if bucket.digest == digest and equal(self.records[bucket.first - 1].form, form):
+                break
+            place = (place + 1) & mask
+            bucket = &self.buckets[place]
+        return bucket
+
+
+def ask(bytes frame not None, asker, Writer out not None):
+    """Add an ask for the key of each pair in a frame that has no forms."""
+    cdef Record record
+    cdef Span rest = span_of(frame)
+    while rest.size:
+        take_record(&rest, &record)
+        out.add(out.decoder.whole(record.original), asker)
+
+
+def answer(Stream stream not None, Writer out not None):
+    """Write each right record to the partition of every task that asks for it. Pause when `out` is full.
+
+    The stream has each key's asks, in ascending order, before its right records.
+    """
+    cdef vector[uint32_t] askers
+    cdef Buffer kinds = Buffer(NULL, 0, 0)
+    cdef uint64_t tag, asker
+    cdef size_t index
+    try:
+        while stream.is_open:
+            if stream.is_new_key:
+                askers.clear()
+            tag = word_at(stream.record.value, 0) & 0xFF
+            if tag == VALUE_INT or tag >= VALUE_SMALL_INT:
+                asker = out.decoder.whole(stream.record.value)
+                if asker >= out.partitions():
+                    raise IndexError("the writer has no such partition")
+                if (askers.empty() or askers.back() != asker) and set_kinds(&kinds, stream.record.form):
+                    askers.push_back(asker)
+            else:
+                for index in range(askers.size()):
+                    out.append(askers[index], &stream.record)
+                    if out.size_bytes >= out.most_bytes:
+                        PyErr_CheckSignals()
+                        yield
+            stream.advance()
+    finally:
+        release(&kinds)
+
+
+def first_form(bytes frame not None):
+    """Return the form of the first key in a frame."""
+    cdef Record record
+    cdef Span rest = span_of(frame)
+    take_record(&rest, &record)
+    return bytes_of(record.form)
+
+
+def values_of(bytes frame not None, bytes form not None):
+    """Yield the value of each record in a frame whose key has this form."""
+    cdef Record record
+    cdef Span rest = span_of(frame)
+    while rest.size:
+        take_record(&rest, &record)
+        if equal(record.form, span_of(form)):
+            for _ in range(record.count):
+                yield shared_decoder.whole(record.value)
+
+
+cdef Decoder shared_decoder = Decoder()  # Making one takes longer than searching a frame.

@@ -1,0 +1,60 @@
+"""What the mappers and reducers of datasets have in common."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mapreduce.config import Code
+from mapreduce.frozen import frozen
+
+Function = Callable[..., Any]
+Fields = frozenset[str] | None  # the only fields of a record that are needed, or None if any may be
+NO_FIELDS: Fields = frozenset()
+
+
+@frozen
+class Label:
+    """The names of one operation on a dataset."""
+
+    name: str  # as in `map(lambda)`. It stays the same when lines are added to the program.
+    shown: str  # as in `map(program.py:12)`
+    caller: str = ""  # the user's line that asked for it, as a traceback would have it
+
+
+def same(record: Any) -> Any:
+    return record
+
+
+def nothing(record: Any) -> None:
+    return None
+
+
+class Wrapper(Code):
+    """Runs one operation, with the user's function if that takes one."""
+
+    def __init__(self, label: Label, function: Function = same) -> None:
+        self.label, self.function, self.__name__ = label, function, label.name
+        # Any other class, such as `int` or a dataclass, is itself the function.
+        self.makes_its_function = isinstance(function, type) and "__call__" in dir(function)
+
+    def setup_process(self) -> None:
+        self.function = self.function().__call__
+
+    def fields_needed(self, later: Fields) -> Fields:
+        """Return the fields that it needs of its records, given those that are needed of its results."""
+        return None
+
+
+def fields_read(function: Function) -> Fields:
+    """Return the only fields that a function of one record can read."""
+    from mapreduce.analysis import fields
+    from mapreduce.core.primitives import Getter
+
+    if not isinstance(function, Getter):
+        return fields.fields_read(function, 0)
+    names = [name for name in function.names if isinstance(name, str)]
+    return frozenset(names) if len(names) == len(function.names) else None
+
+
+def either(one: Fields, other: Fields) -> Fields:
+    """Return the fields that are needed for one purpose or the other."""
+    return None if one is None or other is None else one | other

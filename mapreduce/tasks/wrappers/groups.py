@@ -1,0 +1,61 @@
+"""What makes a dataset's records of groups, and of the results of built-in reducers."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from mapreduce.config import Mapper, Pair, Reducer
+from mapreduce.core.primitives import Row, as_pairs, extended, named
+from mapreduce.counts import ValueCount
+from mapreduce.tasks.wrappers.base import Label, Wrapper
+
+
+def one(record: Any) -> int:
+    return 1
+
+
+def one_unless_none(record: Any) -> int | None:
+    return None if record is None else 1
+
+
+def alone(key: Any) -> tuple[Any]:
+    return (key,)
+
+
+class EachRecord(Wrapper, Reducer):
+    """Passes on all of a group's records."""
+
+    def reduce(self, key: Any, records: Sequence[Any]) -> Iterator[Pair]:
+        for record in records:
+            yield None, record
+
+
+class FirstRecord(Wrapper, Reducer):
+    """Passes on the first of a group's records."""
+
+    def reduce(self, key: Any, records: Sequence[Any]) -> Iterator[Pair]:
+        yield None, records[0]
+
+
+class GroupMapping(Wrapper, Reducer):
+    """Gives the records that the function returns or yields for each group."""
+
+    def reduce(self, key: Any, records: Sequence[Any]) -> Iterator[Pair]:
+        yield from as_pairs(self.function(key, records))
+
+
+class Aggregated(Wrapper, Mapper):
+    """Makes a dict of a group's key and its results. The function gives the key's value for each name."""
+
+    def __init__(self, label: Label, key_names: tuple[Any, ...], names: tuple[str, ...], *, is_tuple: bool):
+        super().__init__(label, tuple if is_tuple else alone)
+        self.key_names, self.names = key_names, names
+
+    def map(self, key: Any, results: Row) -> list[Pair]:
+        return [(None, extended(named(self.key_names, self.function(key)), results, self.names, self.names))]
+
+
+class Counted(Wrapper, Mapper):
+    """Makes a record of a value and its count."""
+
+    def map(self, value: Any, count: int) -> list[Pair]:
+        return [(None, ValueCount(value, count))]
