@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, ClassVar, Literal, TypeVar, cast
 
 from mapreduce.context import Context
 from mapreduce.errors import JobFailed
@@ -143,6 +143,14 @@ class Finished(ABC):
     def __iter__(self) -> Iterator[Pair]: ...
 
 
+class Records(ABC):
+    """The part of a dataset that a step needs in order to take it as its input."""
+
+    @abstractmethod
+    def _as_step(self) -> Step:
+        """Return the step whose values are the records."""
+
+
 class Sorted:
     """A partitioner that gives parts of about equal size which, read in order, are in one total order."""
 
@@ -176,6 +184,8 @@ class Step:
     concurrency: int | None = None
     needs: Mapping[str, int] | None = None
 
+    has_keys: ClassVar[bool] = True  # False for a dataset's step, whose pairs' keys are all None
+
     def checked(self) -> MapReduce:
         """Check its settings, which may have been changed, and return them as those of a MapReduce."""
         raise NotImplementedError
@@ -199,6 +209,7 @@ class MapReduce(Step):
         | Items
         | Step
         | Finished
+        | Records
         | Mapping[Any, Mapper | Callable[[Any, Any], Any] | None]
     )
     mapper: Mapper | Callable[[Any, Any], Any] | None = None
@@ -262,13 +273,20 @@ class MapReduce(Step):
         return self
 
     def _settle_input(self) -> None:
-        """Refuse what is no input, and turn an iterator or a set of paths into a list."""
+        """Refuse what is no input. Turn a dataset into its step, and an iterator or set of paths into a list."""
+        if isinstance(self.input, Records):
+            self.input = self.input._as_step()
+        if isinstance(self.input, Mapping) and any(isinstance(each, Records) for each in self.input):
+            self.input = {
+                each._as_step() if isinstance(each, Records) else each: mapper
+                for each, mapper in self.input.items()
+            }
         if isinstance(self.input, io.IOBase):
             raise TypeError("an open file is no input: give its path, or Items(file) for its lines")
         if isinstance(self.input, Iterator):
             self.input = list(self.input)  # such as Path.glob(), which can be read only once
         if isinstance(self.input, list | tuple) and any(
-            isinstance(each, Step | Finished) for each in self.input
+            isinstance(each, Step | Finished | Records) for each in self.input
         ):
             raise TypeError("to read several steps or results, give {step: mapper, ...} as the input")
         if isinstance(self.input, list) and not are_paths(self.input):

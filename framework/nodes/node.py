@@ -152,6 +152,8 @@ class Node(ABC):
         while not self._stopping and not self._rebind:
             for arrival in self.endpoint.poll(tick_at - clock.now()):
                 match arrival:
+                    case _ if self._stopping:  # Its master may have gone too, and it must not take over.
+                        break
                     case Envelope():
                         self._receive(arrival)
                     case HungUp():
@@ -159,7 +161,7 @@ class Node(ABC):
                     case Refused():
                         self._refused(arrival)
             now = clock.now()
-            if now < tick_at:
+            if now < tick_at or self._stopping:
                 continue
             tick_at = now + TICK_S
             election = self.role.election

@@ -11,7 +11,7 @@ from framework.plan import Task
 from framework.system.limits import default_slots
 from mapreduce.client.rehearsal import how_it_runs
 from mapreduce.client.submission import add_step, ends_of
-from mapreduce.config import WORKING_METHODS, Code, Finished, Items, Mapper, MapReduce, Sorted, Step
+from mapreduce.config import WORKING_METHODS, Code, Finished, Items, Mapper, MapReduce, Step
 from mapreduce.errors import show_without_traceback
 from mapreduce.formats.items import ItemReader
 from mapreduce.options import RunOptions
@@ -28,6 +28,7 @@ from mapreduce.reducers import BuiltIn
 from mapreduce.sizes import count_of, format_size
 from mapreduce.tasks.calling.errors import shortened
 from mapreduce.tasks.feeds.files import FileFeed
+from mapreduce.tasks.wrappers.base import Wrapper
 
 
 class Explanation(str):
@@ -77,9 +78,9 @@ class _NoEngine(Target):
 class _UnspentInputs(Inputs):
     """Plans inputs without consuming an iterator of items, which the real run will still need."""
 
-    def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper) -> Input:
+    def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper, limit: int | None) -> Input:
         if not (isinstance(source, Items) and source.is_iterator):
-            return super().items(config, source, mapper)
+            return super().items(config, source, mapper, limit)
         tasks = (Task(),) * (TASKS_PER_SLOT * self._builder.engine.slots())
         feed = FileFeed(ItemReader(), config.encoding, config.errors)
         return Input("an iterator of items, which is taken to be small", feed, tasks, size_bytes=0)
@@ -126,6 +127,8 @@ def _tasks(count: TaskCount) -> str:
 def _work(node: nodes.Node) -> str:
     """Say what a node that maps, reduces or runs supersteps does, and with which of the user's code."""
     match node:
+        case nodes.Map(mapper=Wrapper() as wrapper) | nodes.Reduce(reducer=Wrapper() as wrapper):
+            return wrapper.label.shown
         case nodes.Map():
             lending = ", with no copy of a value that it passes on" if node.lends_values else ""
             return f"map with {_code(node.mapper)}{lending}"
@@ -146,6 +149,14 @@ def _ending(graph: Graph, end: NodeId, kind: str) -> str:
             return f"store the pairs, not fused: {node.reason}"
         case nodes.Tabulate():
             return "store the pairs as tables, not fused: a TableMapper needs the same types in all"
+        case nodes.Position(stop=stop):
+            return (
+                "store the records, to number them" if stop is None else f"store the first {stop:,} records"
+            )
+        case nodes.Index():
+            return "store the records by key, and measure them for the join"
+        case nodes.Match():
+            return f"store the records, to fetch their matches if the other side is over {format_size(node.least_bytes)}"
         case _:
             write = cast(nodes.Write, node)
             if write.gathers and kind != "write":
@@ -157,9 +168,10 @@ def _ending(graph: Graph, end: NodeId, kind: str) -> str:
 def _shuffle(node: nodes.Shuffle, kind: str) -> str:
     """Say how a stage of this kind hands its pairs to a shuffle, and why if the partitions are fixed."""
     partitions = cast(TaskCount, node.partitions)
-    if isinstance(node.partitioner, Sorted) and partitions.most > 1 and kind != "partition":
-        return "store the pairs, to sample them for Sorted()"
-    text = "shuffle"
+    first = f"keep the first {node.first:,}, and " if node.first and kind != "partition" else ""
+    if node.is_sampled and kind != "partition":
+        return f"{first}store the pairs, to sample them for Sorted()"
+    text = f"{first}shuffle"
     if node.folded or node.combiner:
         text = f"combine with {_code(node.folded or node.combiner)}, and shuffle"
     if partitions.reason:

@@ -54,6 +54,15 @@ def mapreduce(config: Any, cluster: object = None, **keywords: Any) -> Any:
 
     A list of steps is one job with several ends, and gives a list of results.
     """
+    return _run(config, cluster, **keywords, is_question=False)
+
+
+def ask(step: Step, cluster: object = None, **keywords: Unpack[RunKeywords]) -> Result:
+    """Run a job whose result answers a question. It shows no summary, and no progress unless it is slow."""
+    return cast("Result", _run(step, cluster, **keywords, is_question=True))
+
+
+def _run(config: Any, cluster: object, **keywords: Any) -> Any:
     with CtrlC() as ctrl_c:
         job = _submit(config, cluster, ctrl_c, **keywords, foreground=True)
         ctrl_c.cancels(job.cancel)

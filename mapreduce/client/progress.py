@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mapreduce.client.bars import Bars
 
 BARS_AFTER_S = 0.3  # Importing rich takes a tenth of a second, which a quick job should not pay.
+QUICK_ANSWER_S = 2.0
 LINE_EVERY_S = 5.0
 HOLDUP_AFTER_S = 10.0  # A shorter holdup is not announced while the job runs, only in its summary.
 
@@ -41,6 +42,8 @@ class Display:
     ) -> None:
         self._live = live and not quiet and sys.stderr is not None and sys.stderr.isatty()
         self._quiet, self._errors, self._logs = quiet, errors, logs
+        self._is_question = False
+        self._may_get_loud = False
         self._bars: Bars | None = None
         self._started_at = self._line_at = time.monotonic()
         self._begun: dict[str, float] = {}  # when each stage was first shown
@@ -49,6 +52,10 @@ class Display:
         self._waiting = False  # whether the last update showed no workers
         self._holdup: Holdup | None = None
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+
+    def keep_quiet_unless_slow(self) -> None:
+        """Show progress only if the job takes a while, and never a summary."""
+        self._is_question, self._may_get_loud, self._quiet = True, not self._quiet, True
 
     def say(self, line: str) -> None:
         """Print a line, unless the display is quiet."""
@@ -61,12 +68,19 @@ class Display:
 
     def show(self, update: Update) -> None:
         """Show what is new in an update of the job."""
+        if self._may_get_loud and time.monotonic() - self._started_at > QUICK_ANSWER_S:
+            self._may_get_loud = self._quiet = False
+            self.say(f"Job {update.job.id}: {update.job.name}")
         if self._quiet and not self._logs:
             return
         self._pass_on(update.output if self._logs else as_text(update.output))
         if update.job.state == "running":
             self._warn(update.job, has_workers=bool(update.slots))
-        if self._live and not self._bars and time.monotonic() - self._started_at > BARS_AFTER_S:
+        if (
+            self._live
+            and not (self._quiet or self._bars)
+            and time.monotonic() - self._started_at > BARS_AFTER_S
+        ):
             from mapreduce.client.bars import Bars
 
             self._bars = Bars()
@@ -135,7 +149,7 @@ class Display:
 
     def summary(self, results: list[Result], descriptor: JobDescriptor) -> None:
         """Print the summary of a job that has succeeded."""
-        if not self._quiet:
+        if not (self._quiet or self._is_question):
             self.say(summarise(results, descriptor, self._holdup))
         elif descriptor.trial and self._logs:
             # A trial is announced even when quiet, since MAPREDUCE_LIMIT may have been left set by mistake.

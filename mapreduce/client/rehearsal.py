@@ -8,11 +8,13 @@ from typing import cast
 from mapreduce.analysis.fields import fields_read
 from mapreduce.compiler.program import Refusal
 from mapreduce.compiler.translation import translate
-from mapreduce.config import BatchMapper, Code, Mapper, Reducer, TableMapper, overrides
+from mapreduce.config import BatchMapper, Code, Reducer, TableMapper, overrides
 from mapreduce.context import Context
 from mapreduce.formats import Csv, JsonLines, Parquet
 from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Scan, Shuffle
 from mapreduce.tasks.calling.compiling import is_users
+from mapreduce.tasks.calling.process_setup import has_process_setup
+from mapreduce.tasks.wrappers.base import Wrapper
 
 
 def how_it_runs(graph: Graph, number: NodeId) -> Iterator[str]:
@@ -22,7 +24,7 @@ def how_it_runs(graph: Graph, number: NodeId) -> Iterator[str]:
     match node := graph[number]:
         case Map(mapper=mapper) if not isinstance(mapper, BatchMapper | TableMapper):
             yield from _compiled(mapper, "map")
-            yield from _pruned(mapper, graph[node.source])
+            yield from _pruned(node, graph[node.source])
         case Reduce() if cast(Shuffle, graph[node.source]).folded:
             if is_users(node.reducer.reduce):
                 yield "folded on the map side, since it only sums, counts or takes extremes of integers"
@@ -35,7 +37,10 @@ def _compiled(code: Code, method: str) -> Iterator[str]:
         return
     code = copy(code)
     context = vars(code)["context"] = Context(side=defaultdict(dict))
-    has_setup = overrides(code, "setup") or overrides(code, "setup_process")
+    if isinstance(code, Wrapper) and code.makes_its_function:
+        yield "compiled, if its `__call__` can be and what it holds is plain data"
+        return
+    has_setup = overrides(code, "setup") or has_process_setup(code)
     try:
         program = translate(
             getattr(code, method), context, is_reducer=method == "reduce", is_rehearsal=has_setup
@@ -43,13 +48,19 @@ def _compiled(code: Code, method: str) -> Iterator[str]:
     except Refusal as refusal:
         yield f"interpreted, since {refusal.reason()}"
         return
+    if isinstance(code, Wrapper) and has_setup:  # It is a join, whose code is all ours.
+        yield "compiled"
+        return
     yield "compiled, if what its setup makes is plain data" if has_setup else "compiled"
     for instruction in program.left_to_python():
         yield f"left to Python: a record for which {instruction.place} {instruction.reason}"
 
 
-def _pruned(mapper: Mapper, source: object) -> Iterator[str]:
+def _pruned(node: Map, source: object) -> Iterator[str]:
+    mapper = node.mapper
     is_prunable = isinstance(source, Scan) and type(source.input.feed.reader) in (Csv, JsonLines, Parquet)
-    fields = fields_read(mapper.map, 1) if is_prunable and not overrides(mapper, "parse") else None
+    if not is_prunable or overrides(mapper, "parse"):
+        return
+    fields = node.fields if isinstance(mapper, Wrapper) else fields_read(mapper.map, 1)
     if fields is not None:
         yield f"only these fields are made: {', '.join(sorted(fields)) or 'none'}"

@@ -35,7 +35,14 @@ class Submission(NamedTuple):
 
 
 def start(
-    config: Any, cluster: object, ctrl_c: CtrlC, *, foreground: bool, scratch: Any = None, **keywords: Any
+    config: Any,
+    cluster: object,
+    ctrl_c: CtrlC,
+    *,
+    foreground: bool,
+    is_question: bool = False,
+    scratch: Any = None,
+    **keywords: Any,
 ) -> Submission:
     """Plan the job and hand it to an engine. After an error or Ctrl-C, all of that is undone."""
     options = RunOptions.of(**keywords)
@@ -59,6 +66,8 @@ def start(
         undo.callback(builder.discard)
         undo.callback(lambda: [output.abandon() for output in builder.descriptor.outputs])
         display = choose_display(live=foreground, quiet=options.quiet, errors=not foreground, logs=True)
+        if is_question:
+            display.keep_quiet_unless_slow()
         display.say(f"Job {builder.job} runs {engine.describe()}")
         if options.slots and engine.name != "local":
             display.say("slots= limits only the embedded engine. To limit a step here, give it concurrency=.")
@@ -122,7 +131,11 @@ def ends_of(config: Any) -> list[Step]:
 
 
 def add_step(step: Any, translation: Translation) -> NodeId:
-    """Add the nodes of a `MapReduce` or a `GraphJob`. Only a job that has a graph imports the code for it."""
+    """Add the nodes of a step of any kind. Only a job that has one of a kind imports the code for it."""
+    if not step.has_keys:
+        from mapreduce.steps.datasets import add_operation
+
+        return add_operation(step, translation)
     if isinstance(step, MapReduce):
         from mapreduce.steps.planning import add_map_reduce
 

@@ -59,7 +59,9 @@ class Primitives(Statements):
         return super().call(node)
 
     def _fields(self, getter: primitives.Getter, record: Register) -> Register:
-        values = tuple(self.operate(primitives.field, record, self.builder.literal(name)) for name in getter.names)
+        values = tuple(
+            self.operate(primitives.field, record, self.builder.literal(name)) for name in getter.names
+        )
         if isinstance(getter, primitives.Field):
             return values[0]
         if isinstance(getter, primitives.Selection):

@@ -16,6 +16,7 @@ from mapreduce.core.native import encode_key
 Name = str | int  # of a field, or its position in a tuple
 Row = dict[Any, Any]
 
+RANDOM_KEYS = 1 << 62  # how many different ones `with_positions` may give
 _TUPLE, _LIST, _DICT = range(3)  # One of these begins each container in a `comparable` key.
 
 

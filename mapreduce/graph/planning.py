@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from framework.plan import Read, Task
-from mapreduce.config import Items, Step
+from mapreduce.config import Finished, Step
 from mapreduce.graph.checkpoints import Restore, Save
 from mapreduce.graph.config import GraphJob
 from mapreduce.graph.layout import GraphSettings
@@ -19,7 +19,6 @@ from mapreduce.graph.output import WriteVertices
 from mapreduce.graph.program import VertexProgram
 from mapreduce.graph.superstep import Superstep
 from mapreduce.planning.demands import stage_demand
-from mapreduce.planning.inputs import is_in_memory
 from mapreduce.planning.lowering.tasks import Added, Lowered, Tail
 from mapreduce.planning.lowering.walk import Lowering
 from mapreduce.planning.nodes import Input, Iterate, NodeId, Scan
@@ -37,7 +36,9 @@ def add_graph_job(job: GraphJob, translation: Translation) -> NodeId:
     """Add a graph job's nodes, and return the one that gives its vertices."""
     config = job.checked()
     (source,) = config.mappers()
-    of_pairs = isinstance(source, Step) or (is_in_memory(source) and not isinstance(source, Items))
+    of_pairs = (
+        source.has_keys if isinstance(source, Step) else isinstance(source, Finished) and source.has_pairs
+    )
     parsing = Parsing(job.program, of_pairs=of_pairs)
     listed = translation.input_of(config, source, parsing)
     step = translation.settings(config, [listed])

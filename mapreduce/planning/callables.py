@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterator
 
 from mapreduce.config import METHODS, BatchMapper, Code, MapReduce, TableMapper
+from mapreduce.tasks.wrappers.base import Wrapper
 
 _KEYWORDS = ("reducer", "combiner", "partitioner", "sort_key", "sort_values")
 
@@ -26,6 +27,10 @@ def is_async(function: object) -> bool:
 
 def _functions(given: object) -> Iterator[object]:
     """Yield whatever a job may call of one option: its methods or itself, and the `__call__` of each."""
+    if isinstance(given, Wrapper):
+        function = given.function
+        yield from (function, function.__call__ if given.makes_its_function else type(function).__call__)  # type: ignore[operator]
+        return
     # A mapper of rows may have a helper of its own with one of these names.
     unused = {"compute", "map_batch", "map_table"}
     if isinstance(given, BatchMapper | TableMapper):

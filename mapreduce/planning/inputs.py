@@ -37,6 +37,7 @@ from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import tasks_at_once
 from mapreduce.planning.limits import check_splits
 from mapreduce.planning.nodes import Input
+from mapreduce.planning.prefixes import Prefix
 from mapreduce.planning.quick_steps import SMALL_FILE_BYTES, is_quick_step
 from mapreduce.planning.splits import default_split_bytes, divide, even_out, share_out, to_task, weight
 from mapreduce.shipping.generators import Repeats
@@ -44,6 +45,7 @@ from mapreduce.sizes import count_of, parse_size
 from mapreduce.storage import local
 from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
+from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.feeds.line_numbers import Surveyed
 
@@ -58,17 +60,21 @@ class Inputs:
     def __init__(self, builder: PlanBuilder) -> None:
         self._builder = builder
 
-    def divide(self, config: MapReduce, source: Any, mapper: Mapper, *, is_cached: bool) -> Input:
+    def divide(
+        self, config: MapReduce, source: Any, mapper: Mapper, prefix: Prefix, *, is_cached: bool
+    ) -> Input:
         """List a source that is not a step, and divide it among tasks as suits the mapper that reads it."""
+        limit = min(filter(None, [prefix.records, self._builder.options.limit]), default=None)
         if is_in_memory(source):
-            return self.items(config, source, mapper)
-        return self._files(config, source, mapper, is_cached=is_cached)
+            return self.items(config, source, mapper, limit)
+        listed = self._files(config, source, mapper, limit, is_cached=is_cached)
+        return _first_tasks(listed, prefix) if prefix.tasks else listed
 
-    def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper) -> Input:
+    def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper, limit: int | None) -> Input:
         """Write items, or the pairs of a result, to a file that tasks can read, and divide that."""
         builder = self._builder
         copy = Copy(builder.storage.scratch.path / f"items-{len(builder.files)}", "the items")
-        taken = islice(source.take() if isinstance(source, Items) else source, builder.options.limit)
+        taken = islice(source.take() if isinstance(source, Items) else source, limit)
         repeats = Repeats()
         try:
             with copy.create() as stream:
@@ -79,7 +85,7 @@ class Inputs:
         file = copy.file
         builder.files[file.location] = file
         split_bytes = math.inf
-        if may_split(config, mapper):
+        if may_split(config, mapper) and not limit:
             split_bytes = self._split_bytes(config, mapper, file.size_bytes, lambda: count)
         starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
         splits = [Split(file, start, end) for start, end in pairwise([*starts, file.size_bytes])]
@@ -87,9 +93,11 @@ class Inputs:
         feed = FileFeed(reader, config.encoding, config.errors, named=False)
         tasks = tuple(reuse.by_content(splits, numbered=True))
         name = count_of(count, "pair" if reader.are_pairs else "item")
-        return Input(name, feed, tasks, file.size_bytes, classes=frozenset(builder.classes))
+        return Input(name, feed, tasks, file.size_bytes, classes=frozenset(builder.classes), limit=limit)
 
-    def _files(self, config: MapReduce, source: Any, mapper: Mapper, *, is_cached: bool) -> Input:
+    def _files(
+        self, config: MapReduce, source: Any, mapper: Mapper, limit: int | None, *, is_cached: bool
+    ) -> Input:
         """List the files of a source, choose their reader, and divide them among tasks."""
         builder = self._builder
         patterns = _patterns_of(source, config)
@@ -97,7 +105,7 @@ class Inputs:
             files = [file for pattern in patterns for file in builder.list_files([pattern])]
         else:
             files = builder.list_files(patterns)
-        reader, limit = _reader(config, source), builder.options.limit
+        reader = _reader(config, source)
         most_bytes = limit * TRIAL_RECORD_BYTES if limit else sys.maxsize
         if isinstance(mapper, TableMapper):
             from mapreduce.planning.tables import table_reader
@@ -107,18 +115,22 @@ class Inputs:
         feed = FileFeed(
             reader, config.encoding, config.errors, integer_columns=integers, is_trial=bool(limit)
         )
-        name = f"{count_of(len(files), 'file')} of {', '.join(map(os.fspath, patterns)):.100}"
+        given = tuple(map(os.fspath, patterns))
+        name = f"{count_of(len(files), 'file')} of {', '.join(given):.100}"
         size_bytes = min(weight(files), most_bytes)
         if limit:  # One task reads from the start, so it needs no count of lines to know its keys.
             whole = [Split(file, 0, file.size_bytes) for file in files]
             only = (replace(to_task(whole), size_bytes=0),) if whole else ()  # It may read any amount.
-            return Input(name, feed, only, size_bytes)
+            return Input(name, feed, only, size_bytes, patterns=given, limit=limit)
         shares = self._shares(config, files, feed, mapper, is_cached=is_cached)
         tasks = reuse.by_content([split for (split,) in shares]) if is_cached else reuse.by_splits(shares)
         is_quick = all(
             file.size_bytes <= QUICKLY_COUNTED_BYTES and not feed.can_share(file) for file in files
         )
-        return Input(name, feed, tuple(tasks), size_bytes, _surveys(feed, shares), is_quick_to_count=is_quick)
+        surveys = surveys_of(feed, shares)
+        return Input(
+            name, feed, tuple(tasks), size_bytes, surveys, is_quick_to_count=is_quick, patterns=given
+        )
 
     def _shares(
         self, config: MapReduce, files: list[InputFile], feed: FileFeed, mapper: Mapper, *, is_cached: bool
@@ -208,7 +220,16 @@ def _patterns_of(source: Any, config: MapReduce) -> Sequence[Any]:
     return patterns
 
 
-def _surveys(feed: FileFeed, tasks: Sequence[Sequence[Split]]) -> tuple[Task, ...]:
+def _first_tasks(listed: Input, prefix: Prefix) -> Input:
+    """Return an input with only the first of its tasks, and note in the prefix whether it has more."""
+    assert prefix.tasks
+    prefix.leaves_tasks = len(listed.tasks) > prefix.tasks
+    # A split may end where the survey of the next one says.
+    shares = [Splits.decode(task.args).splits for task in listed.tasks[: prefix.tasks + 1]]
+    return replace(listed, tasks=listed.tasks[: prefix.tasks], surveys=surveys_of(listed.feed, shares))
+
+
+def surveys_of(feed: FileFeed, tasks: Sequence[Sequence[Split]]) -> tuple[Task, ...]:
     """Return the tasks that must look at the splits of divided files before any is read."""
     pieces = [(index, splits[0]) for index, splits in enumerate(tasks) if feed.needs_survey(splits[0])]
     if not pieces:

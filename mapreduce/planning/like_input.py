@@ -15,7 +15,6 @@ from itertools import chain, takewhile
 
 from framework.errors import sendable
 from framework.plan import Task
-from mapreduce.config import MapReduce
 from mapreduce.errors import JobFailed
 from mapreduce.formats.arrow import Tables
 from mapreduce.formats.base.reader import LineReader
@@ -32,11 +31,11 @@ from mapreduce.tasks.output.naming import MAX_NAME_BYTES
 from mapreduce.tasks.output.parts import Parts
 
 
-def sinks_like_input(config: MapReduce, inputs: Sequence[Input], parts: Parts) -> list[LikeInput]:
+def sinks_like_input(inputs: Sequence[Input], parts: Parts) -> list[LikeInput]:
     """Return a sink for each input, or raise JobFailed if two files would have one output."""
     splits = [list(_splits(listed)) for listed in inputs]
     names = [list(dict.fromkeys(split.file.name for split in own)) for own in splits]
-    base, writer = _base(config, list(chain.from_iterable(names))), parts.writer
+    base, writer = _base(inputs, list(chain.from_iterable(names))), parts.writer
     mirrors = [
         Mirror(
             base, os.getcwd(), _extension(writer, listed, own), writer.compression, writer.keeps_compression
@@ -70,7 +69,7 @@ def _splits(listed: Input) -> Iterator[Split]:
     return (split for task in listed.tasks for split in Splits.decode(task.args).splits)
 
 
-def _base(config: MapReduce, names: list[str]) -> tuple[str, ...]:
+def _base(inputs: Sequence[Input], names: list[str]) -> tuple[str, ...]:
     """Return the segments of the folder that all the inputs lie in, which their outputs' paths leave out.
 
     It is no deeper than the job's patterns name, so that no file's path depends on which others there are.
@@ -79,8 +78,8 @@ def _base(config: MapReduce, names: list[str]) -> tuple[str, ...]:
     real = {*chain.from_iterable(files), *segments(".")}  # `a[1]` is a name before it is a pattern.
     patterns = [
         list(takewhile(lambda name: name in real or not glob.has_magic(name), segments(pattern)))
-        for source in config.mappers()
-        for pattern in map(os.fspath, source if isinstance(source, tuple) else [source])
+        for listed in inputs
+        for pattern in listed.patterns
     ]
     levels = zip(*patterns, *(file[:-1] for file in files), strict=False)
     return tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))

@@ -4,7 +4,7 @@ Each node gives pairs to the nodes that name it as a source. Nodes are frozen, a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 
@@ -14,6 +14,7 @@ from framework.plan import Demand, Task
 from mapreduce.config import Mapper, MapReduce, Reducer, Sorted, overrides
 from mapreduce.core.ordering import By
 from mapreduce.formats.base.writer import Writer
+from mapreduce.formats.columns.origins import OF_DATASETS
 from mapreduce.planning.task_counts import TaskCount
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
@@ -40,10 +41,16 @@ class StepSettings(Struct, frozen=True, eq=False):
     timeout_s: float | None
     speculate: bool
     is_cached: bool
+    is_dataset: bool = False
 
     @property
     def number(self) -> int:
         return self.allowance.step
+
+    @property
+    def origins(self) -> int:
+        """The number under which the columns that its pairs were made from are noted."""
+        return OF_DATASETS if self.is_dataset else self.number
 
 
 class Node(Struct, frozen=True, eq=False):
@@ -69,6 +76,8 @@ class Input(Struct, frozen=True):
     surveys: tuple[Task, ...] = ()  # the tasks that must look at divided files first
     classes: frozenset[type] = frozenset()  # of the objects among the items
     is_quick_to_count: bool = False  # A task that fails could count the lines before its split by itself.
+    patterns: tuple[str, ...] = ()  # as the user gave them
+    limit: int | None = None  # Its one task is to stop after so many records.
 
 
 class Scan(Node, frozen=True):
@@ -85,6 +94,7 @@ class Map(Node, frozen=True):
     by_file: bool = False  # The pairs of each input file stay apart.
     notes_origins: bool = False  # It reports the columns that its pairs are made from.
     lends_values: bool = False  # A value that it emits as it got it needs no copy.
+    fields: frozenset[str] | None = None  # For a dataset: the only fields that its records need, if known.
 
 
 class Union(Node, frozen=True):
@@ -100,11 +110,21 @@ class Shuffle(Node, frozen=True):
     # What map tasks fold the values with: a built-in reducer, or a summary for another.
     folded: BuiltIn | None
     partitions: TaskCount | None  # None until a rule has chosen them
+    # These are for a dataset's `Sorted()` shuffles.
+    is_reversed: bool = False
+    has_random_keys: bool = False  # They come from a `Position`, so are even without being sampled.
+    first: int | None = None  # Only so many of the pairs that sort first are needed.
 
     @property
     def name_of(self) -> Callable[[Any], str | int] | None:
         """The partitioner, if it is a function that names parts, and otherwise None."""
         return self.partitioner if callable(self.partitioner) else None
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether its keys are sampled, to give each partition a range. A single one needs no range."""
+        has_several = self.partitions is not None and self.partitions.most > 1
+        return isinstance(self.partitioner, Sorted) and has_several and not self.has_random_keys
 
 
 class Reduce(Node, frozen=True):
@@ -159,6 +179,26 @@ class Tabulate(Node, frozen=True):
 
     layout: "Parquet"  # says how pairs become columns
     columns: Sequence[str] | None  # the columns that the next mapper gets, or None for all
+
+
+class Position(Node, frozen=True):
+    """Stores its source's pairs, and gives them with their positions as keys, from 0."""
+
+    seed: int | None  # With one, each key is instead a random number that follows from the position.
+    stop: int | None  # No pair is needed from this position on.
+
+
+class Index(Node, frozen=True):
+    """Stores its source's pairs by key, for the joins that have it as a side input."""
+
+    buckets: int = 1
+
+
+class Match(Node, frozen=True):
+    """Stores the left side of a join, and brings each of its tasks the matches that it needs."""
+
+    index: NodeId
+    least_bytes: int  # If the index turns out smaller than this, each task takes all of it instead.
 
 
 class Write(Node, frozen=True):
@@ -217,8 +257,20 @@ class Graph(Struct, frozen=True, dict=True):
         if isinstance(self[node], Materialize | Pipe):
             return self.maps_of(self[node].source)
         if isinstance(self[node], Union):
-            return list(self[node].sources)
+            return [each for source in self[node].sources for each in self.maps_of(source)]
         return [node] if isinstance(self[node], Map) else []
+
+    def leading_to(self, ends: Iterable[NodeId]) -> set[NodeId]:
+        """Return these nodes, and all that they follow from."""
+        found = set(ends)
+        for number in reversed(range(len(self.nodes))):
+            if number in found:
+                found.update(self[number].sources, self[number].step.sides.values())
+        return found
+
+    def before_loops(self) -> set[NodeId]:
+        """Return the nodes that some loop follows from. A checkpoint must know their numbers of tasks."""
+        return self.leading_to(number for number, _ in self.each(Iterate))
 
     @cached_property
     def _readers(self) -> dict[NodeId, list[NodeId]]:

@@ -15,6 +15,7 @@ from mapreduce.config import Finished, Items, Step
 from mapreduce.shipping.ownership import is_ours
 from mapreduce.storage.manifest import Origin
 from mapreduce.storage.partitions import tables_above
+from mapreduce.tasks.wrappers.base import Wrapper
 
 # A step is named once for each path that leads to it, up to this many repeats in all. The number of paths
 # can double with every step.
@@ -62,7 +63,8 @@ def _definitions(last: Step) -> Iterator[Any]:
     steps, seen = [last], {last}
     for step in steps:  # It grows as earlier ones are found.
         mappers = (vars(code).get("map", code) for code in step.sources().values())
-        for code in filter(None, (*mappers, getattr(step, "reducer", None))):
+        for given in filter(None, (*mappers, getattr(step, "reducer", None))):
+            code = given.function if isinstance(given, Wrapper) else given
             callee = code.func if isinstance(code, partial) else getattr(code, "__func__", code)
             yield callee if isinstance(callee, FunctionType) else type(callee)
         steps += (earlier for earlier in step.earlier() if earlier not in seen)
@@ -95,6 +97,8 @@ def _path_from(folder: str, file: str) -> str:
 
 def name_of(step: Step) -> str:
     """Return a step's name as people see it: what `name=` says, or else the step's own classes."""
+    if wrapper := next((code for code in step.sources().values() if isinstance(code, Wrapper)), None):
+        return step.name or wrapper.label.shown
     codes = (part.code for part in _parts(step) if isinstance(part, Origin))
     own = [code for code in dict.fromkeys(codes) if code != "Mapper"]
     return step.name or ", ".join(own) or "Mapper"

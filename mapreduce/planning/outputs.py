@@ -32,7 +32,7 @@ def check_writer(step: Step) -> None:
         raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
     if config.overwrite == "partitions" and not partition_columns(config):
         raise JobFailed('overwrite="partitions" needs a writer with partition_by=, such as Parquet or Csv.')
-    if not is_like_input(config):
+    if not is_like_input(config) or not step.has_keys:  # A dataset has checked its own steps.
         return
     if not isinstance(step, MapReduce):
         raise JobFailed("like_input=True is for a MapReduce with no reducer, not for a graph job.")

@@ -15,9 +15,20 @@ from mapreduce.errors import JobFailed
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import demand_of, tasks_at_once
 from mapreduce.planning.inputs import Inputs
-from mapreduce.planning.nodes import Graph, Input, Materialize, Node, NodeId, StepSettings, Write
+from mapreduce.planning.nodes import (
+    Graph,
+    Index,
+    Input,
+    Materialize,
+    Node,
+    NodeId,
+    Position,
+    StepSettings,
+    Write,
+)
 from mapreduce.planning.origin import name_of, origin_of
 from mapreduce.planning.outputs import check_writer, writer_of
+from mapreduce.planning.prefixes import Prefix
 from mapreduce.tasks.calling.bad_records import Allowance
 
 MAX_NAME_CHARS = 200
@@ -63,7 +74,8 @@ class Translation:
             is_map_only = isinstance(step, MapReduce) and not step.shuffles()
             # A cached task is reused under any number, and a part has its task's. So it stores its pairs, and
             # other tasks write them.
-            if step in read or (settings.is_cached and is_map_only):
+            is_stored = isinstance(self._nodes[result], Position | Index)
+            if not is_stored and (step in read or (settings.is_cached and is_map_only)):
                 result = self.add(Materialize(settings, (result,)))
             self._results[step] = result
             if step in self._ends or folder_of(step) is not None:
@@ -75,23 +87,28 @@ class Translation:
         self._nodes.append(node)
         return len(self._nodes) - 1
 
-    def input_of(self, config: MapReduce, source: Any, mapper: Mapper) -> Input | NodeId:
+    def input_of(
+        self, config: MapReduce, source: Any, mapper: Mapper, prefix: Prefix | None = None
+    ) -> Input | NodeId:
         """Return one of a step's sources: as the node of an earlier step, or else listed and divided."""
         if isinstance(source, Step):
             return self._results[source]
-        listed = self._inputs.divide(config, source, mapper, is_cached=self._present in self._cached)
+        is_cached = self._present in self._cached
+        listed = self._inputs.divide(config, source, mapper, prefix or Prefix(), is_cached=is_cached)
         self._input_bytes += listed.size_bytes
         return listed
 
     def settings(self, config: MapReduce, inputs: Sequence[Input | NodeId]) -> StepSettings:
         """Return the settings of the step that is being translated, given all of its `input_of`."""
         builder, step, number = self._builder, self._present, len(self._results) + 1
+        sides = {name: self._results[side] for name, side in (config.side or {}).items()}
+        joined = [side for side in sides.values() if isinstance(self._nodes[side], Index)]
         own_bytes = sum(
             each.size_bytes if isinstance(each, Input) else self._nodes[each].step.input_bytes
-            for each in inputs
+            for each in (*inputs, *joined)
         )
         return StepSettings(
-            name=name_of(step) if len(self._steps) > 1 or step.name else "",
+            name=name_of(step) if len(self._steps) > 1 or step.name or not step.has_keys else "",
             allowance=Allowance(config.skip_bad_records, number),
             demand=demand_of(config, f"step {number}", builder.engine),
             slots=tasks_at_once(config, builder.reuse.slots),
@@ -99,10 +116,11 @@ class Translation:
             # Without this cap, the estimate would double whenever two readers of one step are joined.
             input_bytes=min(self._input_bytes, own_bytes),
             files=builder.side_files(config.files),
-            sides={name: self._results[side] for name, side in (config.side or {}).items()},
+            sides=sides,
             timeout_s=config.task_timeout,
             speculate=bool(config.speculate),
             is_cached=step in self._cached,
+            is_dataset=not step.has_keys,
         )
 
     def _as_run(self, step: Step) -> Step:

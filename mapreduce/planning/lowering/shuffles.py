@@ -5,15 +5,15 @@ from functools import partial
 from typing import NamedTuple, cast
 
 from framework.plan import Read, Sizing, Task
-from mapreduce.config import Sorted
 from mapreduce.planning.lowering.stages import Stages
-from mapreduce.planning.lowering.tasks import Head, Tail, names_of
+from mapreduce.planning.lowering.tasks import Head, Tail, first_numbers, names_of
 from mapreduce.planning.nodes import NodeId, Reduce, Shuffle
 from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.reducers import built_in
 from mapreduce.tasks.reduce_task import ReduceTask
 from mapreduce.tasks.sinks.blocks import Hashing, Shuffling
 from mapreduce.tasks.sinks.fused import Fused
+from mapreduce.tasks.sinks.ordered import Ordered, RandomRanges
 from mapreduce.tasks.sinks.sink import Sink
 
 
@@ -36,12 +36,18 @@ def lower_shuffle(lowering: Stages, number: NodeId, node: Shuffle) -> Shuffled:
         side_files=side_files,
         folded=node.folded,
     )
-    # A single partition has all the keys, so it needs no ranges even with `Sorted()`.
-    if isinstance(node.partitioner, Sorted) and partitions.most > 1:
+    if node.is_sampled:
         return _into_ranges(lowering, number, node, shuffling)
-    sink = shuffling(Hashing(partitions.most, node.name_of))
+    partitioner = (
+        RandomRanges(partitions.most) if node.has_random_keys else Hashing(partitions.most, node.name_of)
+    )
+    sink = _in_its_order(node, shuffling(partitioner))
     stages = names_of(lowering.into(node.source, Tail(sink, number, codes=(node.combiner,))))
     return Shuffled(stages, partitions.most, partitions.following(stages))
+
+
+def _in_its_order(node: Shuffle, sink: Sink) -> Sink:
+    return Ordered(sink, node.is_reversed, node.first) if node.is_reversed or node.first else sink
 
 
 def _into_ranges(
@@ -54,12 +60,9 @@ def _into_ranges(
     from mapreduce.tasks.sinks import sampling
 
     step, partitions = node.step, cast(TaskCount, node.partitions)
-    held = lowering.into(node.source, Tail(sampling.Hold(node.folded), number))
+    held = lowering.into(node.source, Tail(_in_its_order(node, sampling.Hold(node.folded)), number))
     # Each sampler gets a block of its own from `Number`, so that none has to read what is for the others.
-    first_blocks, next_block = {}, sampling.PARTITIONS + 1
-    for added in held:
-        first_blocks[added.name] = next_block
-        next_block += added.count.most
+    first_blocks = first_numbers({added.name: added.count for added in held}, sampling.PARTITIONS + 1)
     add = partial(lowering.add, step, role="minor")
     numbering = sampling.Number(first_blocks, Sizing(names_of(held), partitions.counts))
     numbered = add("number", numbering, ONE_TASK, reads=names_of(held)).name
@@ -107,6 +110,6 @@ def reduce_head(lowering: Stages, number: NodeId, shuffled: Shuffled) -> Head:
 
 
 def _ends_in_a_shuffle(sink: Sink) -> bool:
-    while isinstance(sink, Fused):
+    while isinstance(sink, Fused | Ordered):
         sink = sink.sink
     return isinstance(sink, Shuffling)

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import cast
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.copy_tasks import Copy, Gather
+from mapreduce.tasks.joins.tables import IndexedSide
 from mapreduce.tasks.operators.base import MapSettings
 from mapreduce.tasks.operators.mapping import MapperSpec
 from mapreduce.tasks.shipped import StageBody
@@ -30,6 +32,7 @@ from mapreduce.tasks.sinks.blocks import Shuffling
 from mapreduce.tasks.sinks.fused import FirstOfFused, Fused
 from mapreduce.tasks.sinks.materializing import Materializing
 from mapreduce.tasks.sinks.sink import Sink
+from mapreduce.tasks.wrappers.joins import Probe
 
 FUSED_NAMES = " + "  # between the names of the steps that share a stage
 
@@ -41,6 +44,8 @@ class Stages(ABC):
         self.graph, self.builder, self.outputs = graph, builder, outputs
         self.stored: dict[NodeId, list[Added]] = {}  # the stages that hold each node's pairs, in order
         self.lowered: list[Lowered] = []
+        self.indexed: dict[NodeId, IndexedSide] = {}
+        self.asked: dict[tuple[StepSettings, NodeId], IndexedSide] = {}  # for each join that has a `Match`
         # A stage's name seeds its random numbers, so it must not depend on what else is fused.
         self._names = {number: builder.reserve("map") for number, _ in graph.each(Map)}
         self._names |= {number: builder.reserve("reduce") for number, _ in graph.each(Reduce)}
@@ -65,7 +70,7 @@ class Stages(ABC):
         # The stage has the last step's options. Steps whose needs or limits would clash are never fused.
         joint = replace(
             steps[-1],
-            name=FUSED_NAMES.join(step.name for step in steps),
+            name=FUSED_NAMES.join(_names_of(steps)),
             speculate=all(step.speculate for step in steps),
         )
         return self.add(
@@ -169,21 +174,41 @@ class Stages(ABC):
             node.step.allowance,
             phase="map_table" if isinstance(node.mapper, TableMapper) else "map",
             notes_origins=node.notes_origins,
+            shares_origins=node.step.is_dataset,
+            fields=node.fields,
             is_fused=is_fused,
             lends_values=node.lends_values,
         )
-        return MapperSpec(node.mapper, f"map {number}", settings, self.limit_for(number))
+        mapper = node.mapper
+        if isinstance(mapper, Probe):
+            sides = {name: self._indexed_side(side, node.step) for name, side in node.step.sides.items()}
+            mapper = mapper.with_sides(sides, node.step.number)
+        return MapperSpec(mapper, f"map {number}", settings, self.limit_for(number))
 
     def limit_for(self, reader: NodeId) -> int | None:
-        """Return how many records a node is to take if it reads the input of a trial, or else None."""
+        """Return how many records a node is to take if that is not all, as in a trial."""
         source = self.graph[self.graph[reader].source]
-        return self.builder.options.limit if isinstance(source, Scan) else None
+        return source.input.limit if isinstance(source, Scan) else None
 
     def _side_stages(self, side: NodeId, step: StepSettings) -> tuple[str, ...]:
         """Return the stages from which a step reads a side input. If it also maps that, add a copy of it."""
+        if side in self.indexed:
+            return self._indexed_side(side, step).all_stages()
         stages = names_of(self.stored[side])
         if side not in self._sources[step]:
             return stages
         # A task reads a stage in one way only, and here it needs both its own share and the whole.
         whole = Gather(stages, Materializing(), step.budget_bytes)
         return (self.add(step, "copy", whole, ONE_TASK, reads=stages, role="minor").name,)
+
+    def _indexed_side(self, side: NodeId, step: StepSettings) -> IndexedSide:
+        return self.asked.get((step, side), self.indexed[side])
+
+
+def _names_of(steps: list[StepSettings]) -> list[str]:
+    """Return the names of a stage's steps. One operation on a dataset may be several steps in a row."""
+    return [
+        step.name
+        for last, step in pairwise([None, *steps])
+        if not (last and step.is_dataset and last.name == step.name)
+    ]

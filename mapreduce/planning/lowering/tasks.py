@@ -1,7 +1,8 @@
 """How a task is put together: the head that makes pairs, and the tail that does something with them."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -70,3 +71,9 @@ def names_of(stages: Iterable[Added]) -> tuple[str, ...]:
 def ways_to_share(tasks: int, slots: int) -> int:
     """Return how many readers each of so many tasks needs, so that reading them leaves no slot idle."""
     return math.ceil(SHARES_PER_SLOT * slots / tasks) if 0 < tasks < slots else 1
+
+
+def first_numbers(counts: Mapping[str, TaskCount], start: int = 0) -> dict[str, int]:
+    """Number all the tasks that some stages may have in one sequence, and return each stage's first."""
+    firsts = accumulate((count.most for count in counts.values()), initial=start)
+    return dict(zip(counts, firsts, strict=False))

@@ -13,16 +13,19 @@ from msgspec.structs import replace
 
 from framework.plan import Read, Task
 from mapreduce.planning.builder import PlanBuilder
-from mapreduce.planning.lowering import shuffles, writes
+from mapreduce.planning.lowering import joins, positions, shuffles, writes
 from mapreduce.planning.lowering.stages import Stages
 from mapreduce.planning.lowering.tasks import Added, Fed, Head, Tail, names_of, ways_to_share
 from mapreduce.planning.nodes import (
     Graph,
+    Index,
     Iterate,
     Map,
+    Match,
     Materialize,
     NodeId,
     Pipe,
+    Position,
     Reduce,
     Scan,
     Shuffle,
@@ -33,6 +36,7 @@ from mapreduce.planning.nodes import (
 from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.storage.output import Output
 from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines
+from mapreduce.tasks.feeds.positions import PositionFeed
 from mapreduce.tasks.feeds.steps import StepFeed
 from mapreduce.tasks.map_task import MapTask
 from mapreduce.tasks.output.commit import CommitParts, Destination
@@ -46,6 +50,7 @@ class Lowering(Stages):
         super().__init__(graph, builder, outputs)
         self._shuffled: dict[NodeId, shuffles.Shuffled] = {}
         self._agreed: dict[NodeId, str] = {}  # for each `Tabulate`, the stage that agrees on its types
+        self._numbered: dict[NodeId, dict[str, PositionFeed]] = {}  # for each `Position`, by stored stage
 
     def run(self) -> None:
         """Add all stages, and last the one that commits every output."""
@@ -58,11 +63,21 @@ class Lowering(Stages):
                     self._tabulate(number, node)
                 case Shuffle():
                     self._shuffled[number] = shuffles.lower_shuffle(self, number, node)
+                case Position():
+                    self._numbered[number] = positions.lower_position(self, number, node)
+                case Index():
+                    self.indexed[number] = joins.lower_index(self, number, node)
+                case Match():
+                    self._match(number, node)
                 case Write():
                     destinations.append(writes.lower_write(self, number, node))
         allowances = tuple(step.allowance for step in dict.fromkeys(node.step for node in self.graph.nodes))
         stages = [stage for destination in destinations for stage in destination.stages]
-        self.add_minor("commit", CommitParts(tuple(destinations), allowances), reads=stages)
+        self.add_minor(
+            "commit",
+            CommitParts(tuple(destinations), (*allowances, *joins.checks_of(self.graph))),
+            reads=stages,
+        )
 
     def into(self, number: NodeId, tail: Tail) -> list[Added]:
         """Add the stages that give a node's pairs to a tail, and return those that end in its sink."""
@@ -146,6 +161,9 @@ class Lowering(Stages):
         slots = node.step.slots if may_split else 1
         count = stored.count.changed(lambda tasks: tasks * ways_to_share(tasks, slots))
         tasks, aligned = (Task(),) * count.most, Read(stored.name, aligned=True)
+        if node.source in self._numbered:
+            numbering = self._numbered[node.source][stored.name]
+            return Fed(numbering, count, tasks, (aligned, Read(numbering.numbered)))
         if node.source not in self._agreed:  # It has stored pairs, and not tables.
             return Fed(StepFeed(stored.name), count, tasks, (aligned,))
         from mapreduce.planning.tables import table_feed
@@ -155,11 +173,18 @@ class Lowering(Stages):
         feed = table_feed(columns, stored.name, agreed, node.step.budget_bytes)
         return Fed(feed, count, tasks, (aligned, Read(agreed)))
 
+    def _match(self, number: NodeId, node: Match) -> None:
+        """Add the stages that store a join's left side, and bring each of its readers' tasks their matches."""
+        self.stored[number] = self.into(node.source, Tail(Materializing(), number))
+        (probe,) = self.graph.readers(number)
+        feeds = self.feeds(probe, may_split=cast(Map, self.graph[probe]).may_split)
+        self.asked[node.step, node.index] = joins.lower_match(self, node, feeds)
+
     def _tabulate(self, number: NodeId, node: Tabulate) -> None:
         """Add the stages that store a node's pairs as tables, and one that agrees on their types."""
         from mapreduce.tasks.sinks.tables import AgreeOnTypes, Tabulating
 
-        sink = Tabulating(node.layout, self.graph[node.source].step.number)
+        sink = Tabulating(node.layout, self.graph[node.source].step.origins)
         self.stored[number] = self.into(node.source, Tail(sink, number))
         stages = names_of(self.stored[number])
         key_column = node.layout.key if isinstance(node.layout.key, str) else None

@@ -1,12 +1,11 @@
 """The stages that write one output's parts."""
 
 from functools import partial
-from typing import cast
 
 from framework.plan import Task
 from mapreduce.planning.lowering.stages import Stages
 from mapreduce.planning.lowering.tasks import Added, Head, Tail, names_of
-from mapreduce.planning.nodes import Materialize, NodeId, Scan, Write
+from mapreduce.planning.nodes import Graph, Input, Materialize, NodeId, Scan, Write
 from mapreduce.planning.task_counts import TaskCount
 from mapreduce.tasks.copy_tasks import Gather
 from mapreduce.tasks.output.commit import Destination
@@ -18,7 +17,7 @@ from mapreduce.tasks.sinks.materializing import Materializing
 def lower_write(lowering: Stages, number: NodeId, node: Write) -> Destination:
     """Add the stages that write a `Write` node's parts, and return what the commit needs to know of them."""
     output = lowering.outputs[number]
-    parts = Parts(output, node.writer, node.step.number, node.copying)
+    parts = Parts(output, node.writer, node.step.origins, node.copying)
     if node.writer.like_input:
         stages = _like_input(lowering, number, node, parts)
     elif node.gathers:
@@ -54,9 +53,7 @@ def _like_input(lowering: Stages, number: NodeId, node: Write, parts: Parts) -> 
 
     graph = lowering.graph
     maps = graph.maps_of(node.source)
-    sinks = sinks_like_input(
-        node.config, [cast(Scan, graph[graph[each].source]).input for each in maps], parts
-    )
+    sinks = sinks_like_input([_input_of(graph, each) for each in maps], parts)
     stages: list[Added] = []
     for place, sink in enumerate(sinks):
         if isinstance(graph[node.source], Materialize):
@@ -72,3 +69,10 @@ def _like_input(lowering: Stages, number: NodeId, node: Write, parts: Parts) -> 
                 lowering.add(node.step, "write", body, count, tasks, reads=[added.name], output=parts.output)
             )
     return stages + joins
+
+
+def _input_of(graph: Graph, number: NodeId) -> Input:
+    """Return the input from which a map's pairs have come, by way of any steps that keep its files apart."""
+    while not isinstance(node := graph[number], Scan):
+        number = node.source
+    return node.input

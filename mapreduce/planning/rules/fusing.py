@@ -90,7 +90,7 @@ def _refusal_after(graph: Graph, number: NodeId, *, is_side: bool) -> str | None
         return None
     if isinstance(graph.maker(number), Iterate):
         return "it is a graph job"
-    if graph.has_names(number):
+    if graph.has_names(number) and not (isinstance(readers[0], Map) and readers[0].by_file):
         return "its partitioner names its parts"
     return None
 

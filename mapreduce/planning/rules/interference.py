@@ -12,6 +12,7 @@ from mapreduce.config import METHODS, Code, InputFormat, Mapper, OutputFormat, o
 from mapreduce.reducers import Aggregate, built_in
 from mapreduce.shipping.generators import is_generator
 from mapreduce.shipping.ownership import is_ours, is_users
+from mapreduce.tasks.wrappers.base import Wrapper
 
 if TYPE_CHECKING:
     from mapreduce.analysis.effects import Effects
@@ -87,6 +88,8 @@ class Codes:
     def _callees(self) -> Iterator[object]:
         for each in self.objects:
             callees = [getattr(each, name, None) for name in METHODS] if isinstance(each, Code) else [each]
+            if isinstance(each, Wrapper):
+                callees = [each.function]
             for callee in callees:
                 if callee is not None and not is_ours(str(getattr(callee, "__module__", ""))):
                     yield callee

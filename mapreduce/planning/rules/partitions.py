@@ -23,7 +23,7 @@ _POWERS_OF_TWO = [1 << power for power in range(22, 46)]  # the sizes past which
 
 def choose_partitions(graph: Graph) -> Graph:
     """Give partitions to each shuffle that the user has given none."""
-    before_loops, follow_splits = _before_loops(graph), _following_splits(graph)
+    before_loops, follow_splits = graph.before_loops(), _following_splits(graph)
     chosen: dict[NodeId, Node] = {}
     for number, shuffle in graph.each(Shuffle):
         if shuffle.partitions:
@@ -68,15 +68,6 @@ def _is_best_whole(shuffle: Shuffle, graph: Graph, number: NodeId) -> bool:
     """
     (reader,) = graph.readers(number)
     return isinstance(shuffle.partitioner, Sorted) or cast(Reduce, graph[reader]).sees_partitions
-
-
-def _before_loops(graph: Graph) -> set[NodeId]:
-    """Return the nodes that some loop follows from."""
-    found = {number for number, _ in graph.each(Iterate)}
-    for number in reversed(range(len(graph.nodes))):
-        if number in found:
-            found.update(graph[number].sources, graph[number].step.sides.values())
-    return found
 
 
 def _following_splits(graph: Graph) -> set[NodeId]:

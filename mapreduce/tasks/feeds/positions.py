@@ -9,8 +9,6 @@ from mapreduce.frozen import frozen
 from mapreduce.tasks.feeds.steps import StepFeed, frames_to_share
 from mapreduce.tasks.stored import COUNTS
 
-RANDOM_KEYS = 1 << 62  # how many there are
-
 
 @frozen
 class NumberRecords:
@@ -36,7 +34,9 @@ class PositionFeed(StepFeed):
     stop: int  # No pair is needed from this position on.
 
     def frames(self, task: TaskContext) -> Iterator[bytes]:
-        (position,) = map(loads, task.frames(self.numbered, self.first_block + task.attempt.task // task.ways))
+        (position,) = map(
+            loads, task.frames(self.numbered, self.first_block + task.attempt.task // task.ways)
+        )
         for frame, is_own in frames_to_share(self.stage, task):
             if position >= self.stop:
                 return

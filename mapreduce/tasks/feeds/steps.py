@@ -140,6 +140,8 @@ def batch_of_pairs(pairs: PairBatch) -> Batch:
 
     def place(index: int) -> str:
         key, value = pairs[index]
-        return f"the record {short_repr(value)}" if key is None else f"the previous step's key {short_repr(key)}"
+        return (
+            f"the record {short_repr(value)}" if key is None else f"the previous step's key {short_repr(key)}"
+        )
 
     return Batch(pairs, place)

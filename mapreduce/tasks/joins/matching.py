@@ -21,7 +21,10 @@ class Ask:
         right = self.right
         if not (right.askers and right.is_asked_for(right.census(task))):
             return
-        sender, number = BlockSender(Partitioner(right.buckets), right.budget_bytes, task), right.askers.number_of(task)
+        sender, number = (
+            BlockSender(Partitioner(right.buckets), right.budget_bytes, task),
+            right.askers.number_of(task),
+        )
         for frame in share_of_frames(self.stage, task):
             with user_code("map", lambda: "a key of the left side", task):
                 ask(frame, number, sender.writer)

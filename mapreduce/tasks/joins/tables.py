@@ -48,6 +48,10 @@ class IndexedSide:
     budget_bytes: int
     askers: Askers | None = None
 
+    def all_stages(self) -> tuple[str, ...]:
+        """Return the stages that a task reads in order to make a table."""
+        return (*self.stages, self.census_stage, *([self.askers.answers] if self.askers else []))
+
     def census(self, task: TaskContext) -> SideCensus:
         (census,) = map(loads, task.frames(self.census_stage))
         return census  # type: ignore[no-any-return]
@@ -91,7 +95,9 @@ def _refuse(keys: list[Any]) -> NoReturn:
 class SpilledTable:
     """Holds records on disk in the order of their keys, and in memory only the first key of each page."""
 
-    def __init__(self, frames: Iterable[bytes], check: KeyCheck, budget_bytes: int, task: TaskContext) -> None:
+    def __init__(
+        self, frames: Iterable[bytes], check: KeyCheck, budget_bytes: int, task: TaskContext
+    ) -> None:
         sorter = Sorter(budget_bytes, task.spills)
         for frame in frames:
             sorter.add(frame)

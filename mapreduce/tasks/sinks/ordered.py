@@ -1,17 +1,30 @@
-"""Prepares the pairs of a sort that is in reverse, or of which only the first few are wanted."""
+"""The map side of a dataset's orders: in reverse, with only the first few pairs, or at random."""
 
 from collections.abc import Iterable, Iterator
 
 from framework.executor.context import TaskContext
 from mapreduce.core.leaves.datasets import before, head, in_reverse
-from mapreduce.core.native import Collector, Framer, Table
+from mapreduce.core.native import Collector, Framer, Table, encode_key
+from mapreduce.core.primitives import RANDOM_KEYS
 from mapreduce.core.sorter import MIN_BYTES, frame_bytes
 from mapreduce.frozen import frozen
 from mapreduce.tasks.producer import Producer
+from mapreduce.tasks.sinks.blocks import Partitioner
 from mapreduce.tasks.sinks.sink import Sink
 from mapreduce.tasks.stored import FRAME_PAIRS
 
 LEAST_TABLE_BYTES = 256 << 10
+
+
+@frozen
+class RandomRanges:
+    """Makes the partitioner that gives each partition an equal range of the random keys."""
+
+    partitions: int
+
+    def __call__(self, task: TaskContext) -> Partitioner:
+        starts = (RANDOM_KEYS * partition // self.partitions for partition in range(1, self.partitions))
+        return Partitioner(self.partitions, bounds=list(map(encode_key, starts)))
 
 
 @frozen

@@ -36,5 +36,7 @@ class AsLine(Wrapper, Mapper):
 
     def map(self, key: Any, record: Any) -> list[Pair]:
         if isinstance(record, str) and ("\n" in record or "\r" in record):
-            raise ValueError("this text has a line end, so it would be read back as several. Use write_jsonl.")
+            raise ValueError(
+                "this text has a line end, so it would be read back as several. Use write_jsonl."
+            )
         return [(record, None)]

@@ -5,13 +5,14 @@ takes the suffix. That must hold for all joined records or for none, or one colu
 """
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from typing import Any
 
 from framework.errors import TaskError
 from framework.plan import Metrics, agree
 from mapreduce.config import Mapper, Pair
-from mapreduce.core.primitives import Row, Table, as_dict, extended, has_match, matches
+from mapreduce.core.primitives import Row, Table, extended, has_match, matches
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.lifecycle import task_of
 from mapreduce.tasks.joins.tables import IndexedSide
@@ -30,7 +31,13 @@ class Probe(Wrapper, Mapper):
 
     other = RIGHT  # the side that it looks records up in
     sides: dict[str, IndexedSide]
+    step: int  # its step's number
     table: Table
+
+    def with_sides(self, sides: dict[str, IndexedSide], step: int) -> "Probe":
+        planned = copy(self)
+        planned.sides, planned.step = sides, step
+        return planned
 
     def setup(self) -> None:
         if "table" not in vars(self):  # It is set up for each file of its task.
@@ -39,10 +46,6 @@ class Probe(Wrapper, Mapper):
 
     def prepare(self) -> None:
         """Learn what it needs of the sides, once in each task."""
-
-    def fields_of_sides(self, later: Fields) -> Fields:
-        """Return the fields that it needs of its side inputs, given those that are needed of its results."""
-        return self.fields_needed(later)
 
 
 class Sifting(Probe):
@@ -93,21 +96,24 @@ class Combining(Probe):
 class Joining(Combining):
     """Gives a record for each match of each left record, and in a left join also for one that has none."""
 
-    keeps_unmatched = False
-    step = 0  # its number, which the planner sets
+    def __init__(
+        self, label: Label, on: tuple[str, ...], suffix: str | None, *, keeps_unmatched: bool
+    ) -> None:
+        super().__init__(label, on, suffix)
+        self.keeps_unmatched = keeps_unmatched
 
     def prepare(self) -> None:
         self.names = self.new_names = self.added
         self.shared: tuple[Any, ...] = ()
         self.is_settled = not self.suffix
 
-    def map(self, key: Any, record: Any) -> Iterator[Pair]:
+    def map(self, key: Any, row: Row) -> Iterator[Pair]:
         is_matched = False
         for other in matches(self.table, key):
             is_matched = True
-            yield None, self._joined(as_dict(record), other)
+            yield None, self._joined(row, other)
         if self.keeps_unmatched and not is_matched:
-            yield None, self._joined(as_dict(record), {})
+            yield None, self._joined(row, {})
 
     def _joined(self, row: Row, other: Row) -> Row:
         if not self.is_settled:
@@ -166,4 +172,6 @@ class SameShared:
 
     def check_total(self, metrics: Metrics) -> None:
         if metrics.agreed.get(self.finding) == b"":
-            raise TaskError(f'Job failed in step "{self.label.shown}"\n{self.label.caller}\nValueError: {_RAGGED}')
+            raise TaskError(
+                f'Job failed in step "{self.label.shown}"\n{self.label.caller}\nValueError: {_RAGGED}'
+            )

@@ -1,0 +1,91 @@
+"""Reads only as much of a dataset's input as its first records need.
+
+A **chain** is the steps from an input to a dataset, if none of them needs all its records before it gives
+one. The first records of such a dataset follow from the first of that input.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import copy
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from mapreduce.config import Step
+from mapreduce.datasets.sources import Source, as_step, then
+from mapreduce.planning.prefixes import Prefix
+from mapreduce.steps.operations import Numbering, Operation
+from mapreduce.tasks.wrappers import files, records
+from mapreduce.tasks.wrappers.base import Label
+
+if TYPE_CHECKING:
+    from mapreduce.client.result import Result
+
+FIRST_RECORDS = 100
+MOST_RECORDS = 500_000  # that one task is given to read while the other slots are idle
+MORE_RECORDS, MORE_TASKS = 64, 8  # Each try reads so many times as much, so that little is read twice.
+_ONE_FOR_EACH = (records.Passing, records.Mapping, records.Pairing, files.AsFile, files.WithPath)
+
+
+def chain_of(last: Operation) -> list[Operation] | None:
+    """Return the chain that ends in this step, if there is one. Of a union, it has the first input."""
+    chain: list[Operation] = []
+    step: object = last
+    while isinstance(step, Step):
+        if not isinstance(step, Operation) or step.shuffles():
+            return None
+        chain.append(step)
+        step = next(iter(step.mappers()))
+    return chain[::-1]
+
+
+def has_union(chain: list[Operation]) -> bool:
+    return any(isinstance(step.input, Mapping) for step in chain)
+
+
+def copied(chain: list[Operation], **changes: Any) -> Operation:
+    """Return the last step of a new chain, in which every step has these changes."""
+    last: Operation | None = None
+    for step in map(copy, chain):
+        if last:
+            step.input, step.mapper = last, next(iter(step.mappers().values()))
+        vars(step).update(changes)
+        last = step
+    assert last
+    return last
+
+
+def limited(source: Source, label: Label, n: int) -> Operation:
+    """Return the step that gives only the first `n` records of a source."""
+    numbering = then(source, records.Passing(label), Numbering, stop=max(1, n), is_cheap=True)
+    chain = chain_of(numbering)
+    if chain and n <= MOST_RECORDS and not has_union(chain) and all(map(_gives_one_for_each, chain)):
+        numbering = copied(chain, prefix=Prefix(records=max(1, n)), cache=False)
+    return Operation(numbering, records.KeyBetween(label, 0, n), is_cheap=True)
+
+
+def _gives_one_for_each(step: Operation) -> bool:
+    return isinstance(step.mapper, _ONE_FOR_EACH) and not step.skip_bad_records
+
+
+def first_records(source: Source, label: Label, n: int, run: "Callable[[Step], Result]") -> list[Any]:
+    """Return the first `n` records of a source, from jobs on ever more of its input."""
+    from mapreduce.tasks.debugging.trial import STOPPED_EARLY
+
+    chain = chain_of(as_step(source))
+    for prefix in _growing(n) if chain else ():
+        assert chain
+        result = run(limited(copied(chain, prefix=prefix, cache=False), label, n))
+        found = [record for _, record in result]
+        has_more = prefix.leaves_tasks if prefix.tasks else STOPPED_EARLY in result.stats
+        if len(found) == n or not (has_more or has_union(chain)):
+            return found
+        if not has_more:
+            break
+    return [record for _, record in run(limited(source, label, n))]
+
+
+def _growing(n: int) -> Iterator[Prefix]:
+    amount = max(n, FIRST_RECORDS)
+    while amount <= MOST_RECORDS:
+        yield Prefix(records=amount)
+        amount *= MORE_RECORDS
+    yield from (Prefix(tasks=MORE_TASKS**power) for power in count(1))

@@ -1,0 +1,25 @@
+"""Translates one step of a dataset into nodes."""
+
+from msgspec.structs import replace
+
+from mapreduce.planning.nodes import Index, NodeId, Position
+from mapreduce.planning.translation import Translation
+from mapreduce.steps.operations import Indexing, Numbering, Operation, Sorting
+from mapreduce.steps.planning import add_maps, add_reduce, shuffle_of
+
+
+def add_operation(config: Operation, translation: Translation) -> NodeId:
+    """Add a step's nodes, and return the one that gives its pairs."""
+    # Tasks that shared an earlier one's pairs would each get parts of its files.
+    may_share = not (config.is_cheap or config.by_file)
+    step, mapped = add_maps(config, translation, config.prefix, by_file=config.by_file, may_share=may_share)
+    if isinstance(config, Numbering):
+        return translation.add(Position(step, (mapped,), config.seed, config.stop))
+    if isinstance(config, Indexing):
+        return translation.add(Index(step, (mapped,)))
+    if not config.shuffles():
+        return mapped
+    shuffle = shuffle_of(config, step, mapped)
+    if isinstance(config, Sorting):
+        shuffle = replace(shuffle, is_reversed=config.is_reversed, has_random_keys=config.has_random_keys)
+    return add_reduce(config, shuffle, translation)
