@@ -273,7 +273,7 @@ class MapReduce(Step):
         return self
 
     def _settle_input(self) -> None:
-        """Refuse what is no input. Turn a dataset into its step, and an iterator or set of paths into a list."""
+        """Refuse what is no input. Turn a dataset into its step, and a loose group of paths into a list."""
         if isinstance(self.input, Records):
             self.input = self.input._as_step()
         if isinstance(self.input, Mapping) and any(isinstance(each, Records) for each in self.input):

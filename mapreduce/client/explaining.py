@@ -100,6 +100,10 @@ def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:
             is_files = not isinstance(source.input.feed.reader, ItemReader)
             size = f", {format_size(source.input.size_bytes)}" if is_files else ""
             yield f"  read {source.input.name}{size}"
+            if skipped := source.input.skipped_files:
+                yield f"    skip {count_of(skipped, 'file')}, since a filter drops all in their folders"
+            elif source.input.feed.folder_filter:
+                yield "    skip any file whose folders show that a filter drops all of it"
         for place, number in enumerate(working):
             yield f"  {_work(graph[number])}{', fused' if place else ''}"
             yield from (f"    {line}" for line in how_it_runs(graph, number))
@@ -156,7 +160,8 @@ def _ending(graph: Graph, end: NodeId, kind: str) -> str:
         case nodes.Index():
             return "store the records by key, and measure them for the join"
         case nodes.Match():
-            return f"store the records, to fetch their matches if the other side is over {format_size(node.least_bytes)}"
+            size = format_size(node.least_bytes)
+            return f"store the records, to fetch only their matches if the other side takes over {size}"
         case _:
             write = cast(nodes.Write, node)
             if write.gathers and kind != "write":

@@ -13,6 +13,8 @@ from typing import Any, BinaryIO
 from framework.blocks import FIXED_SALT, BadFrame, read_frames
 from framework.home.scratch import Scratch, explain_damage
 from mapreduce.errors import JobFailed
+from mapreduce.frozen import frozen
+from mapreduce.shipping.ownership import users_modules
 
 # A result of up to this size is held in memory. A larger one gets a scratch folder, which holds a file open,
 # and that would not do for a program that keeps thousands of small results.
@@ -42,10 +44,34 @@ class StoredPairs:
                 self._sizes[path.rename(scratch.path / path.name)] = size_bytes
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        for frame in self._frames():
+            yield from _load(frame)
+
+    def parts(self) -> list["StoredPart"]:
+        """Return the files that hold the pairs, or none if those are in memory."""
+        return [] if self._held else [StoredPart(path, self) for path in self._sizes]
+
+    def users_classes(self) -> frozenset[type]:
+        """Return the classes and functions of the user's that the pairs refer to by name."""
+        modules = ["__main__", *users_modules()]
+        found = set()
+
+        class Noting(_ResultUnpickler):
+            def find_class(self, module: str, name: str) -> Any:
+                definition = super().find_class(module, name)
+                if module in modules:
+                    found.add(definition)
+                return definition
+
+        for frame in self._frames():
+            if any(module.encode() in frame for module in modules):
+                Noting(io.BytesIO(frame)).load()
+        return frozenset(found)
+
+    def _frames(self) -> Iterator[bytes]:
         for path, size_bytes in self._sizes.items():
             with _reporting_damage(path), self._open(path) as file:
-                for frame in read_frames(file, FIXED_SALT, size_bytes):
-                    yield from _load(frame)
+                yield from read_frames(file, FIXED_SALT, size_bytes)
 
     def _open(self, path: Path) -> BinaryIO:
         return io.BytesIO(self._held[path]) if path in self._held else path.open("rb")
@@ -53,6 +79,17 @@ class StoredPairs:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle as a list of the pairs themselves, since a copy may outlive the scratch."""
         return list, (list(self),)
+
+
+@frozen
+class StoredPart:
+    """The path of one part, which keeps the file from being removed."""
+
+    path: Path
+    owner: StoredPairs
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 @contextmanager

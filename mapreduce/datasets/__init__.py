@@ -1,4 +1,4 @@
-"""Datasets: a front end that turns `read`, `map`, `join` and the like into steps. It has no engine of its own.
+"""Datasets: a front end that turns `read`, `map`, `join` and the like into steps. It has no engine.
 
 | module | job |
 |---|---|

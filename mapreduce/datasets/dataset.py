@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, overload
 
 from mapreduce import formats
@@ -15,7 +16,7 @@ from mapreduce.datasets import groups, joins, orders, prefixes, tables
 from mapreduce.datasets.keys import Key, checked_function, checked_names, function_for
 from mapreduce.datasets.keywords import JobKeywords, OutputKeywords, StepKeywords, checked, taken_from
 from mapreduce.datasets.labels import label_of
-from mapreduce.datasets.sources import Reading, Source, as_step, then, united
+from mapreduce.datasets.sources import Source, as_step, reading_of, then, united
 from mapreduce.datasets.writing import written
 from mapreduce.reducers import Aggregate, BuiltIn, Count
 from mapreduce.steps.operations import Numbering, Operation
@@ -55,12 +56,13 @@ class Dataset(Records, Generic[_T]):
         from mapreduce.planning.origin import origin_of
 
         origin = origin_of(self._as_step())
-        return f"<Dataset of {origin.input:.100}: {origin.abridged().code}>"
+        operations = ", ".join(name for name, _ in groupby(origin.code.split(", ")))
+        return f"<Dataset of {origin.input:.100}: {operations:.500}>"
 
     # Changing each record
 
     @overload
-    def map(self, function: type[Callable[[_T], _U]], **keywords: Unpack[StepKeywords]) -> Dataset[_U]: ...  # type: ignore[valid-type]
+    def map(self, function: type[Callable[[_T], _U]], **keywords: Unpack[StepKeywords]) -> Dataset[_U]: ...
     @overload
     def map(self, function: Callable[[_T], _U], **keywords: Unpack[StepKeywords]) -> Dataset[_U]: ...
     def map(self, function: Any, **keywords: Unpack[StepKeywords]) -> Dataset[Any]:
@@ -89,7 +91,7 @@ class Dataset(Records, Generic[_T]):
         """Give a dict of only these fields of each record, in this order."""
         selection = Selection(*checked_names(fields))
         label = label_of("select", selection)
-        return self._then(records.Mapping(label, selection), label, keywords, is_cheap=True)
+        return self._then(records.Mapping(label, selection), label, keywords)
 
     def map_batches(
         self,
@@ -97,7 +99,7 @@ class Dataset(Records, Generic[_T]):
         batch_size: int = 256,
         **keywords: Unpack[StepKeywords],
     ) -> Dataset[_U]:
-        """Call the function with lists of up to `batch_size` records, and give those that it returns or yields."""
+        """Call the function on lists of up to `batch_size` records, and give those it returns or yields."""
         label = label_of("map_batches", checked_function(function, "map_batches"))
         return self._then(bulk.BatchMapping(label, function, batch_size), label, keywords)
 
@@ -109,7 +111,8 @@ class Dataset(Records, Generic[_T]):
     ) -> Dataset[Row]:
         """Call the function with each `pyarrow.Table` of many records, and give the rows of its result.
 
-        That may be a table of pyarrow, Polars, pandas or DuckDB, or None. `columns` chooses those that it gets.
+        That may be a table of pyarrow, Polars, pandas or DuckDB, or None. `columns` chooses those that it
+        gets.
         """
         label = label_of("map_tables", checked_function(function, "map_tables"))
         return self._then(bulk.TableMapping(label, function, columns), label, keywords)
@@ -119,16 +122,14 @@ class Dataset(Records, Generic[_T]):
     def branch(
         self, predicate: Callable[[_T], object] | type, **keywords: Unpack[StepKeywords]
     ) -> tuple[Dataset[_T], Dataset[_T]]:
-        """Return the records for which the predicate is true, and the others. One job calls it once for each."""
+        """Return the records for which the predicate is true, and the others. A job asks once for each."""
         label = label_of("branch", checked_function(predicate, "branch"))
         judged = self._then(records.Keying(label, predicate, as_key=bool), label, keywords)._as_step()
-        kept, dropped = (
-            Operation(judged, records.KeyBetween(label, key, key + 1), is_cheap=True) for key in (1, 0)
-        )
+        kept, dropped = (Operation(judged, records.KeyBetween(label, key, key + 1)) for key in (1, 0))
         return Dataset(kept), Dataset(dropped)
 
     def split(self, *fractions: float, seed: int = 0) -> tuple[Dataset[_T], ...]:
-        """Deal the records out at random, as in `train, test = ds.split(0.9, 0.1)`. Each keeps their order."""
+        """Deal the records out at random, as in `train, test = ds.split(0.9, 0.1)`. Their order stays."""
         parts = orders.random_parts(self._source, label_of("split", *fractions), fractions, seed)
         if not math.isclose(sum(fractions), 1):
             raise ValueError(f"the fractions of split() must add up to 1, and {fractions} do not")
@@ -158,7 +159,7 @@ class Dataset(Records, Generic[_T]):
         function = function_for(key)
         label = label_of("count_values", *([] if key is None else [function]))
         counts = self._then(records.Keying(label, function, as_value=one), label, keywords, reducer=Count())
-        return Dataset(Operation(counts._as_step(), Counted(label), is_cheap=True, name=keywords.get("name")))
+        return Dataset(Operation(counts._as_step(), Counted(label), name=keywords.get("name")))
 
     def distinct(self, key: Key[_T] | None = None, **keywords: Unpack[StepKeywords]) -> Dataset[_T]:
         """Keep the first of all the records that are equal, or that have equal keys. Their order is lost."""
@@ -181,11 +182,11 @@ class Dataset(Records, Generic[_T]):
         memory: int | str | None = None,
         name: str | None = None,
     ) -> Dataset[Row]:
-        """Give a dict of the fields of each record and of each of its matches in `other`, in this one's order.
+        """Give a dict of both sides' fields for each match of each record in `other`. The order stays.
 
-        `how="left"` also keeps a record that has no match, with None for the other's fields, and `"outer"` does
-        so for both sides. `"semi"` and `"anti"` give just the records that have a match, or that have none.
-        A key of None matches nothing. A field that both sides have needs a `suffix` for the other's.
+        `how="left"` also keeps a record that has no match, with None for the other's fields, and `"outer"`
+        does so for both sides. `"semi"` and `"anti"` give just the records that have a match, or that have
+        none. A key of None matches nothing. A field that both sides have needs a `suffix` for the other's.
         """
         left_key, right_key = joins.keys_of(on, left_on, right_on)
         left, right = joins.Side(self._source, left_key), joins.Side(_source_of(other, "join"), right_key)
@@ -221,8 +222,8 @@ class Dataset(Records, Generic[_T]):
     def enumerate(self) -> Dataset[tuple[int, _T]]:
         """Give a tuple of each record's position, from 0, and the record."""
         label = label_of("enumerate")
-        numbering = then(self._source, records.Passing(label), Numbering, is_cheap=True)
-        return Dataset(Operation(numbering, records.Pairing(label), is_cheap=True))
+        numbering = then(self._source, records.Passing(label), Numbering)
+        return Dataset(Operation(numbering, records.Pairing(label)))
 
     # Getting answers. Each of these runs a job, and takes the keywords of `mapreduce()`.
 
@@ -246,7 +247,7 @@ class Dataset(Records, Generic[_T]):
     def count(self, **keywords: Unpack[JobKeywords]) -> int:
         """Return the number of records."""
         keying = records.Keying(label_of("count"), nothing, as_value=one)
-        step = then(self._source, keying, reducer=Count(), partitions=1, is_cheap=True)
+        step = then(self._source, keying, reducer=Count(), partitions=1)
         return sum(count for _, count in _ask(step, **keywords))
 
     def aggregate(self, **reducers: Any) -> Row:
@@ -258,12 +259,12 @@ class Dataset(Records, Generic[_T]):
             name: reducers.pop(name) for name in JobKeywords.__annotations__ if _is_option(reducers, name)
         }
         reducer, label = Aggregate(**reducers), label_of("aggregate", *reducers)
-        step = groups.folded(self._source, label, nothing, reducer, partitions=1, is_cheap=True)
+        step = groups.folded(self._source, label, nothing, reducer, partitions=1)
         results: list[Row] = [results for _, results in _ask(step, **options)]
         return results[0] if results else reducer.reduce(None, [])
 
     def to_arrow(self, **keywords: Unpack[JobKeywords]) -> Any:
-        """Return all the records as a `pyarrow.Table`, with the columns and types that `write_parquet` gives."""
+        """Return all the records as a `pyarrow.Table`, with the columns that `write_parquet` gives."""
         from framework.home.folders import Home
         from framework.home.scratch import Scratch
 
@@ -288,7 +289,7 @@ class Dataset(Records, Generic[_T]):
 
     def persist(self, **keywords: Unpack[JobKeywords]) -> Dataset[_T]:
         """Run the dataset now, and return one that reads the records from this machine's scratch."""
-        return Dataset(Reading(label_of("persist"), _ask(self._as_step(), **keywords)))
+        return Dataset(reading_of(_ask(self._as_step(), **keywords), label_of("persist")))
 
     def explain(
         self, *, slots: int | None = None, fuse: bool | None = None, compile: bool | None = None

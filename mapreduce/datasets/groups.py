@@ -17,9 +17,7 @@ def aggregated(source: Source, label: Label, key: Function, reducer: Aggregate, 
     for name in set(key_names) & reducer.parts.keys():
         raise ValueError(f"{name}= is also the name of the group's key. Give the result another.")
     mapper = Aggregated(label, key_names, reducer.names(), is_tuple=isinstance(key, Fields))
-    return Operation(
-        folded(source, label, key, reducer, **keywords), mapper, is_cheap=True, name=keywords.get("name")
-    )
+    return Operation(folded(source, label, key, reducer, **keywords), mapper, name=keywords.get("name"))
 
 
 def folded(source: Source, label: Label, key: Function, reducer: Aggregate, **keywords: Any) -> Operation:

@@ -39,7 +39,7 @@ def _unwrapped(key: Function) -> Function:
 
 def joined(left: Side, right: Side, label: Label, how: How, suffix: str | None, **keywords: Any) -> Operation:
     """Return the step that gives a join's records."""
-    from mapreduce.tasks.wrappers.joins import LEFT, RIGHT, Joining, Padding, Sifting
+    from mapreduce.tasks.joins.probes import LEFT, RIGHT, Joining, Padding, Sifting
 
     if how not in get_args(How):
         advice = ". For a right join, swap the sides" if str(how) == "right" else ""
@@ -49,7 +49,7 @@ def joined(left: Side, right: Side, label: Label, how: How, suffix: str | None, 
 
     def keyed(side: Side, as_value: Function, kind: type[Operation] = Operation) -> Operation:
         keying = Keying(label, side.key, as_value=as_value)
-        return then(side.source, keying, kind, is_cheap=isinstance(side.key, Getter), **keywords)
+        return then(side.source, keying, kind, **keywords)
 
     if how in ("semi", "anti"):
         sides = {RIGHT: keyed(right, nothing, Indexing)}

@@ -33,13 +33,7 @@ def in_order(source: Source, label: Label, key: Function, *, reverse: bool, **ke
 def shuffled(source: Source, label: Label, seed: int, **keywords: Any) -> Operation:
     drawn = _with_random_keys(source, label, seed)
     return Sorting(
-        drawn,
-        KeepingKeys(label),
-        EachRecord(label),
-        partitioner=Sorted(),
-        has_random_keys=True,
-        is_cheap=True,
-        **keywords,
+        drawn, KeepingKeys(label), EachRecord(label), partitioner=Sorted(), has_random_keys=True, **keywords
     )
 
 
@@ -52,7 +46,7 @@ def random_parts(source: Source, label: Label, fractions: Sequence[float], seed:
     bounds = [0, *(int(total * RANDOM_KEYS) for total in accumulate(map(float, fractions)))]
     if math.isclose(sum(fractions), 1):  # No record may be lost to rounding.
         bounds = [RANDOM_KEYS if bound == bounds[-1] else bound for bound in bounds]
-    return [Operation(drawn, KeyBetween(label, *ends), is_cheap=True) for ends in pairwise(bounds)]
+    return [Operation(drawn, KeyBetween(label, *ends)) for ends in pairwise(bounds)]
 
 
 def _with_random_keys(source: Source, label: Label, seed: int) -> Operation:
@@ -61,4 +55,4 @@ def _with_random_keys(source: Source, label: Label, seed: int) -> Operation:
     # Otherwise a split and a shuffle with one seed would both draw the same numbers.
     operation = label.name.partition("(")[0]
     salted = xxh3_64_intdigest(f"{operation} {seed}".encode())
-    return then(source, Passing(label), Numbering, seed=salted, is_cheap=True)
+    return then(source, Passing(label), Numbering, seed=salted)

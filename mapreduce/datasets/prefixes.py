@@ -55,11 +55,11 @@ def copied(chain: list[Operation], **changes: Any) -> Operation:
 
 def limited(source: Source, label: Label, n: int) -> Operation:
     """Return the step that gives only the first `n` records of a source."""
-    numbering = then(source, records.Passing(label), Numbering, stop=max(1, n), is_cheap=True)
+    numbering = then(source, records.Passing(label), Numbering, stop=max(1, n))
     chain = chain_of(numbering)
     if chain and n <= MOST_RECORDS and not has_union(chain) and all(map(_gives_one_for_each, chain)):
         numbering = copied(chain, prefix=Prefix(records=max(1, n)), cache=False)
-    return Operation(numbering, records.KeyBetween(label, 0, n), is_cheap=True)
+    return Operation(numbering, records.KeyBetween(label, 0, n))
 
 
 def _gives_one_for_each(step: Operation) -> bool:

@@ -29,7 +29,7 @@ def read_text(path: Paths, **keywords: Any) -> Dataset[str]:
 
 
 def read_csv(path: Paths, *, path_field: str | None = None, **keywords: Any) -> Dataset[dict[str, Any]]:
-    """Read each row of some CSV files as a dict. Its cells are strings, unless `types={"n": int}` says otherwise.
+    """Read each row of some CSV files as a dict. Its cells are strings, unless `types=` says otherwise.
 
     `path_field` names a field for each row's file. The other keywords are those of `Csv`, and `encoding`,
     `errors`, `skip_bad_records` and `split_size`.
@@ -86,7 +86,7 @@ def from_step(step: Step | Finished) -> Dataset[tuple[Any, Any]]:
     """Make a dataset of the `(key, value)` tuples that a `MapReduce`, a `GraphJob` or a `Result` gives."""
     if not isinstance(step, Step | Finished):
         raise TypeError(f"from_step() takes a MapReduce, a GraphJob or a Result, not {step!r:.100}")
-    return Dataset(Operation(step, Pairing(label_of("from_step")), is_cheap=True))
+    return Dataset(Operation(step, Pairing(label_of("from_step"))))
 
 
 def _read(

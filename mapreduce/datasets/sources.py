@@ -1,12 +1,15 @@
 """Where a dataset's records come from, and how one more step is put after that."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mapreduce.config import Mapper, TableMapper
+from mapreduce.config import Items, Mapper, TableMapper
 from mapreduce.steps.operations import Operation
 from mapreduce.tasks.wrappers.base import Label
 from mapreduce.tasks.wrappers.records import Passing
+
+if TYPE_CHECKING:
+    from mapreduce.client.result import Result
 
 
 class Reading:
@@ -40,8 +43,8 @@ def as_step(source: Source) -> Operation:
 def then(source: Source, mapper: Mapper, kind: type[Operation] = Operation, **keywords: Any) -> Operation:
     """Return the step that gives a source's records to a mapper.
 
-    The first operation reads the files itself. So its errors name their lines, and two datasets that begin with
-    the same files each read the fields that they need, with nothing stored between them.
+    The first operation reads the files itself. So its errors name their lines, and two datasets that begin
+    with the same files each read the fields that they need, with nothing stored between them.
     """
     if isinstance(source, Reading) and source.suits(mapper, keywords):
         return kind(source.input, mapper, **source.options | keywords)
@@ -51,5 +54,16 @@ def then(source: Source, mapper: Mapper, kind: type[Operation] = Operation, **ke
 def united(label: Label, sources: list[Source]) -> Operation:
     """Return the step that gives the records of all these sources, one after another."""
     # Each gets a step of its own, since a step cannot have the same input twice.
-    inputs = {then(source, Passing(label), is_cheap=True): Passing(label) for source in sources}
-    return Operation(inputs, is_cheap=True)
+    inputs = {then(source, Passing(label)): Passing(label) for source in sources}
+    return Operation(inputs)
+
+
+def reading_of(result: "Result", label: Label) -> Reading:
+    """Return the source whose records are the values that a job has given to this program."""
+    from mapreduce.client.pairs import StoredPairs
+    from mapreduce.formats.pickles import StoredFrames
+
+    pairs = result._pairs
+    if not (isinstance(pairs, StoredPairs) and (parts := pairs.parts())):
+        return Reading(label, Items([record for _, record in result]))
+    return Reading(label, parts, has_tables=False, reader=StoredFrames(pairs.users_classes()))

@@ -27,7 +27,7 @@ def written(source: Source, label: Label, path: PathLike, writer: OutputFormat, 
             raise ValueError("a dataset's records have no keys, so its writer takes no key=")
         writer = copy(writer)
         writer.key = None
-    step = then(source, mapper, output_folder=path, writer=writer, is_cheap=True, **keywords)
+    step = then(source, mapper, output_folder=path, writer=writer, **keywords)
     return _by_file(step) if getattr(writer, "like_input", False) else step
 
 

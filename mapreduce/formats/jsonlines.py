@@ -67,6 +67,9 @@ class JsonLines(LineReader, TableWriter):
                 for batch in parsed(source, first, lines, partition):
                     yield from converted(source, batch, convert) if self.column_types else [batch]
 
+    def folder_fields(self, source: Source) -> dict[str, Any]:
+        return typed_partition(source, self.column_types)
+
     def speller(self, first: tuple[Any, Any]) -> "Speller | None":
         from mapreduce.core.leaves.evaluator import Speller
 

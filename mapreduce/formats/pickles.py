@@ -10,15 +10,18 @@ import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
 
-from framework.blocks import FIXED_SALT, FrameWriter
-from mapreduce.core.errors import Unpicklable
+from framework.blocks import FIXED_SALT, FrameWriter, read_frames
+from mapreduce.core.errors import Unpicklable, short_repr
 from mapreduce.core.ordering import stable_sort
-from mapreduce.core.pickling import dumps
-from mapreduce.formats.base.reader import Reader
+from mapreduce.core.pickling import dumps, loads
+from mapreduce.formats.base.reader import Batch, Reader
 from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
+from mapreduce.formats.streams.source import Source
+from mapreduce.frozen import frozen
 
 PROTOCOL = 5
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None), Decimal, datetime.date, datetime.datetime})
@@ -61,6 +64,25 @@ class Frames(Writer):
         writer = FrameWriter(stream, FIXED_SALT)
         for pairs in batches:
             writer.write(dumps(pairs))
+
+
+@frozen
+class StoredFrames(Reader):
+    """Reads a part that `Frames` has written."""
+
+    classes: frozenset[type]  # the user's that it names, whose definitions must travel with the job
+
+    unpack = False
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        for frame in read_frames(source.stored, FIXED_SALT, source.split.end):
+            pairs = loads(frame)
+            source.advance(len(frame))
+            yield Batch(pairs, partial(_place_among, pairs))
+
+
+def _place_among(pairs: PairBatch, index: int) -> str:
+    return f"the record {short_repr(pairs[index][1])}"
 
 
 def _is_plain(values: Sequence[Any]) -> bool:

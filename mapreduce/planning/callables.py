@@ -28,8 +28,9 @@ def is_async(function: object) -> bool:
 def _functions(given: object) -> Iterator[object]:
     """Yield whatever a job may call of one option: its methods or itself, and the `__call__` of each."""
     if isinstance(given, Wrapper):
-        function = given.function
-        yield from (function, function.__call__ if given.makes_its_function else type(function).__call__)  # type: ignore[operator]
+        yield given.function
+        kind = given.function if given.makes_its_function else type(given.function)
+        yield inspect.getattr_static(kind, "__call__", None)
         return
     # A mapper of rows may have a helper of its own with one of these names.
     unused = {"compute", "map_batch", "map_table"}

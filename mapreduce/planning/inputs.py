@@ -30,6 +30,7 @@ from mapreduce.formats.base.reader import Reader, has_own_read
 from mapreduce.formats.columns.hive import integer_columns
 from mapreduce.formats.items import ItemReader, write_items
 from mapreduce.formats.lines import Lines
+from mapreduce.formats.pickles import StoredFrames
 from mapreduce.formats.streams.archives import archive_of
 from mapreduce.formats.streams.source import Split
 from mapreduce.planning import reuse
@@ -66,8 +67,10 @@ class Inputs:
         """List a source that is not a step, and divide it among tasks as suits the mapper that reads it."""
         limit = min(filter(None, [prefix.records, self._builder.options.limit]), default=None)
         if is_in_memory(source):
-            return self.items(config, source, mapper, limit)
-        listed = self._files(config, source, mapper, limit, is_cached=is_cached)
+            listed = self.items(config, source, mapper, limit)
+        else:
+            listed = self._files(config, source, mapper, limit, is_cached=is_cached)
+        listed = replace(listed, classes=frozenset(self._builder.classes))
         return _first_tasks(listed, prefix) if prefix.tasks else listed
 
     def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper, limit: int | None) -> Input:
@@ -93,7 +96,7 @@ class Inputs:
         feed = FileFeed(reader, config.encoding, config.errors, named=False)
         tasks = tuple(reuse.by_content(splits, numbered=True))
         name = count_of(count, "pair" if reader.are_pairs else "item")
-        return Input(name, feed, tasks, file.size_bytes, classes=frozenset(builder.classes), limit=limit)
+        return Input(name, feed, tasks, file.size_bytes, limit=limit)
 
     def _files(
         self, config: MapReduce, source: Any, mapper: Mapper, limit: int | None, *, is_cached: bool
@@ -106,6 +109,8 @@ class Inputs:
         else:
             files = builder.list_files(patterns)
         reader = _reader(config, source)
+        if isinstance(reader, StoredFrames):
+            builder.classes |= reader.classes
         most_bytes = limit * TRIAL_RECORD_BYTES if limit else sys.maxsize
         if isinstance(mapper, TableMapper):
             from mapreduce.planning.tables import table_reader

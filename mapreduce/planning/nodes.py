@@ -78,6 +78,7 @@ class Input(Struct, frozen=True):
     is_quick_to_count: bool = False  # A task that fails could count the lines before its split by itself.
     patterns: tuple[str, ...] = ()  # as the user gave them
     limit: int | None = None  # Its one task is to stop after so many records.
+    skipped_files: int = 0  # how many a filter on their folders has left out
 
 
 class Scan(Node, frozen=True):

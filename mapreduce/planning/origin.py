@@ -110,7 +110,8 @@ def _parts(step: Step) -> Iterator[Step | Origin]:
         if isinstance(source, Step):
             yield source
         yield Origin(", ".join(_input_names(source)), _code_name(vars(code).get("map", code)))
-    if (reducer := getattr(step, "reducer", None)) is not None:
+    # A dataset's mapper has the name of the whole operation.
+    if step.has_keys and (reducer := getattr(step, "reducer", None)) is not None:
         yield Origin("", _code_name(reducer))
 
 

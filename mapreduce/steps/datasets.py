@@ -1,17 +1,21 @@
 """Translates one step of a dataset into nodes."""
 
+from typing import cast
+
 from msgspec.structs import replace
 
 from mapreduce.planning.nodes import Index, NodeId, Position
 from mapreduce.planning.translation import Translation
 from mapreduce.steps.operations import Indexing, Numbering, Operation, Sorting
 from mapreduce.steps.planning import add_maps, add_reduce, shuffle_of
+from mapreduce.tasks.wrappers.base import Wrapper
 
 
 def add_operation(config: Operation, translation: Translation) -> NodeId:
     """Add a step's nodes, and return the one that gives its pairs."""
     # Tasks that shared an earlier one's pairs would each get parts of its files.
-    may_share = not (config.is_cheap or config.by_file)
+    is_cheap = all(cast(Wrapper, mapper).is_cheap for mapper in config.mappers().values())
+    may_share = not (is_cheap or config.by_file)
     step, mapped = add_maps(config, translation, config.prefix, by_file=config.by_file, may_share=may_share)
     if isinstance(config, Numbering):
         return translation.add(Position(step, (mapped,), config.seed, config.stop))

@@ -13,7 +13,6 @@ class Operation(MapReduce):
 
     has_keys: ClassVar[bool] = False
 
-    is_cheap: bool = False  # Its mapper does so little that more tasks would not make it quicker.
     by_file: bool = False  # The records of each input file stay apart, for `like_input`.
     prefix: Prefix | None = None  # how much of its input it reads, if not all
 

@@ -35,6 +35,10 @@ class Producer(ABC):
         """Say where a pair of the present pause came from, given the number of its record."""
         return f"key {short_repr(key)}"
 
+    def input_place(self, origin: int) -> str:
+        """Say which record of the job's input a pair of the present pause follows from, if that is known."""
+        return ""
+
     def trace_groups(self) -> "GroupTrace":
         """Begin to note which group each pair comes from. Call it before `fill`."""
         return GroupTrace()

@@ -326,6 +326,7 @@ cdef class Framer(Collector):
 
     cdef Buffer frame, original
     cdef bint keyed, numbered
+    cdef vector[Py_ssize_t] origins, taken_origins  # as in a PairList
 
     def __init__(self, size_t most_bytes, Py_ssize_t most_pairs, *, bint keyed=False, bint numbered=False):
         super().__init__(most_bytes, most_pairs)
@@ -355,14 +356,16 @@ cdef class Framer(Collector):
     cdef int add_record(self, Record* record) except -1:
         if self.numbered or record.count != 1 or self.keyed != (record.form.size != 0):
             return Collector.add_record(self, record)
-        put_record(&self.frame, record)
-        self.size_bytes = self.frame.size
-        return 0
+        return self.put(record)
 
     cdef inline int append(self, Span form, Span original) except -1:
         """Append a record that has this key, and `value`."""
         cdef Record record = Record(form, original, filled(&self.value), 1)
-        put_record(&self.frame, &record)
+        return self.put(&record)
+
+    cdef inline int put(self, Record* record) except -1:
+        put_record(&self.frame, record)
+        self.origins.push_back(self.origin)
         self.size_bytes = self.frame.size
         return 0
 
@@ -370,4 +373,10 @@ cdef class Framer(Collector):
         """Return the frame, and start an empty one."""
         frame = bytes_of(filled(&self.frame))
         self.frame.size = self.size_bytes = 0
+        self.taken_origins.swap(self.origins)
+        self.origins.clear()
         return frame
+
+    def origin_of(self, size_t index):
+        """Return the index of the input record that gave this pair of the frame that was taken last."""
+        return self.taken_origins.at(index)

@@ -7,7 +7,7 @@ A `Source` is one open split. It gives the split's bytes or text, and is told of
 words that locate a record in an error.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import partial
@@ -37,6 +37,8 @@ class Batch(NamedTuple):
     place: Callable[[int], str]  # gives a record's place for an error, such as `line 3: "text"`, by its index
     length: int = 0  # the number of records, for progress, if `records` is an iterator whose length is known
     table: Any = None  # the Arrow batch that the records were made from, if any
+    # For the pairs of a step in the same task: says where the record came from that gave the one at an index.
+    source_of: Callable[[int], str] | None = None
 
     def part(self, first: int, records: Iterable[tuple[Any, Any]]) -> "Batch":
         """Return a batch of records that have the places of this one's from the index `first` on."""
@@ -85,6 +87,14 @@ class Reader(InputFormat):
                 _READING.set(outer)
 
         return lazy_batches(records(), lambda _: f"record {number}")
+
+    def folder_fields(self, source: Source) -> dict[str, Any]:
+        """Return the fields that a file's records get from its Hive folders, unless they have their own."""
+        return {}
+
+    def lacks(self, source: Source, fields: Set[str]) -> bool:
+        """Return whether a file's header or footer shows that it has none of these fields of its own."""
+        return False
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
         """Return whether the file can be divided among tasks."""

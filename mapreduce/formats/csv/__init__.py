@@ -3,7 +3,7 @@
 `head` finds a file's delimiter and columns, `boundaries` where its records end, and `rows` their cells.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -92,6 +92,16 @@ class Csv(LineReader, TableWriter):
             for batch in parts:
                 is_typed = not self.column_types or isinstance(batch.records, Peekable)
                 yield from [batch] if is_typed else converted(source, batch, convert)
+
+    def folder_fields(self, source: Source) -> dict[str, Any]:
+        if self.columns or not self.header:
+            return {}
+        folders = partition_cells(source) | recorded_partition(source, self.column_types)
+        types = {name: kind for name, kind in self.column_types.items() if name in folders}
+        return typed_row(types, from_text, folders)  # type: ignore[no-any-return]
+
+    def lacks(self, source: Source, fields: Set[str]) -> bool:
+        return fields.isdisjoint(read_head(source, self).names or ())
 
     def survey(self, source: Source) -> boundaries.Survey:
         """Count a split's lines, and find how it ends if it begins inside a quoted cell, and if outside."""

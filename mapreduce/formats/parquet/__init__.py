@@ -1,6 +1,6 @@
 """The reader and writer of Parquet. They use pyarrow, but never let it change a value silently."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any, BinaryIO
@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from framework.executor.spills import Spills
 from mapreduce.formats.base.reader import Batch, Reader
 from mapreduce.formats.base.writer import WRITING, PairBatch, Table
+from mapreduce.formats.columns.partitions import typed_partition
 from mapreduce.formats.columns.table_writer import ArrowRows, Columns, Row, TableWriter
 from mapreduce.formats.streams.source import Source
 from mapreduce.storage.inputs import InputFile
@@ -55,6 +56,15 @@ class Parquet(Reader, TableWriter):
         from mapreduce.formats.parquet.reading import read_rows
 
         return read_rows(source, self.columns)
+
+    def folder_fields(self, source: Source) -> dict[str, Any]:
+        fields = typed_partition(source, {})
+        return {name: fields[name] for name in fields if self.columns is None or name in self.columns}
+
+    def lacks(self, source: Source, fields: Set[str]) -> bool:
+        from mapreduce.formats.parquet.reading import lacks_columns
+
+        return lacks_columns(source, fields)
 
     def write_batches(self, batches: Iterator[PairBatch | ArrowRows], stream: BinaryIO) -> Table:
         from mapreduce.formats.parquet.writing import write_rows

@@ -6,7 +6,7 @@ in nanoseconds. `Misfit` is the error for a column whose values cannot be given 
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -47,6 +47,16 @@ def read_rows(source: Source, columns: list[str] | None) -> Iterator[Batch]:
 def read_tables(source: Source, columns: list[str] | None, most_bytes: int) -> Iterator[Batch]:
     """Return the split's rows as tables of about `most_bytes`, which have only `columns` if it is given."""
     return _read(source, partial(_Tables, columns=columns, most_bytes=most_bytes))
+
+
+def lacks_columns(source: Source, names: Set[str]) -> bool:
+    """Return whether a file's footer shows that it has none of these columns."""
+    try:
+        file = _open(source, int96_unit="us")
+        own = [*file.schema_arrow.names, *range_indexes(file.schema_arrow, file.metadata.num_rows)]
+    except (pyarrow.ArrowException, OSError, UnicodeError):  # Reading its rows will say what is wrong.
+        return False
+    return names.isdisjoint(own)
 
 
 def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Batch]:

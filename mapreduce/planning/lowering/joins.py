@@ -11,8 +11,8 @@ from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.tasks.feeds.steps import StepFeed
 from mapreduce.tasks.joins.indexing import Indexing, TakeCensus
 from mapreduce.tasks.joins.matching import Answer, Ask
+from mapreduce.tasks.joins.probes import Joining, SameShared
 from mapreduce.tasks.joins.tables import Askers, IndexedSide
-from mapreduce.tasks.wrappers.joins import Joining, SameShared
 
 
 def lower_index(lowering: Stages, number: NodeId, node: Index) -> IndexedSide:

@@ -24,6 +24,7 @@ from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.storage.output import Output
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.copy_tasks import Copy, Gather
+from mapreduce.tasks.joins.probes import Probe
 from mapreduce.tasks.joins.tables import IndexedSide
 from mapreduce.tasks.operators.base import MapSettings
 from mapreduce.tasks.operators.mapping import MapperSpec
@@ -32,7 +33,6 @@ from mapreduce.tasks.sinks.blocks import Shuffling
 from mapreduce.tasks.sinks.fused import FirstOfFused, Fused
 from mapreduce.tasks.sinks.materializing import Materializing
 from mapreduce.tasks.sinks.sink import Sink
-from mapreduce.tasks.wrappers.joins import Probe
 
 FUSED_NAMES = " + "  # between the names of the steps that share a stage
 
@@ -174,7 +174,7 @@ class Stages(ABC):
             node.step.allowance,
             phase="map_table" if isinstance(node.mapper, TableMapper) else "map",
             notes_origins=node.notes_origins,
-            shares_origins=node.step.is_dataset,
+            is_dataset=node.step.is_dataset,
             fields=node.fields,
             is_fused=is_fused,
             lends_values=node.lends_values,
@@ -207,8 +207,5 @@ class Stages(ABC):
 
 def _names_of(steps: list[StepSettings]) -> list[str]:
     """Return the names of a stage's steps. One operation on a dataset may be several steps in a row."""
-    return [
-        step.name
-        for last, step in pairwise([None, *steps])
-        if not (last and step.is_dataset and last.name == step.name)
-    ]
+    later = (step for last, step in pairwise(steps) if not (step.is_dataset and step.name == last.name))
+    return [step.name for step in (steps[0], *later)]

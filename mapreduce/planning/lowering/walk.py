@@ -130,10 +130,11 @@ class Lowering(Stages):
         apart = head.count.changed(lambda tasks: tasks if ways_to_share(tasks, slots) > 1 else 0)
         if not apart.most:
             return [self.stage(head, tail)]
-        first = maps[0]
-        stored = self.stage(replace(head, count=apart), Tail(Materializing(), first.source))
-        fed = self._fed(tail.maps[0], stored, may_split=first.may_split)
-        added = self._map(tail.maps[0], [fed], replace(tail, maps=tail.maps[1:]))
+        # The maps before the first that would gain from more tasks stay with the head.
+        cut = [node.may_split for node in maps].index(True)
+        storing = Tail(Materializing(), maps[cut].source, tail.maps[:cut])
+        fed = self._fed(tail.maps[cut], self.stage(replace(head, count=apart), storing), may_split=True)
+        added = self._map(tail.maps[cut], [fed], replace(tail, maps=tail.maps[cut + 1 :]))
         together = head.count.changed(lambda tasks: 0 if ways_to_share(tasks, slots) > 1 else tasks)
         if together.most:
             added.append(
@@ -174,7 +175,7 @@ class Lowering(Stages):
         return Fed(feed, count, tasks, (aligned, Read(agreed)))
 
     def _match(self, number: NodeId, node: Match) -> None:
-        """Add the stages that store a join's left side, and bring each of its readers' tasks their matches."""
+        """Add the stages that store a join's left side, and bring each task of the join its matches."""
         self.stored[number] = self.into(node.source, Tail(Materializing(), number))
         (probe,) = self.graph.readers(number)
         feeds = self.feeds(probe, may_split=cast(Map, self.graph[probe]).may_split)

@@ -4,6 +4,7 @@ from mapreduce.planning.nodes import Graph
 from mapreduce.planning.rules.column_types import keep_column_types
 from mapreduce.planning.rules.fields import prune_fields
 from mapreduce.planning.rules.first_records import keep_first_of_sorts
+from mapreduce.planning.rules.folders import skip_folders
 from mapreduce.planning.rules.folding import fold_reducers
 from mapreduce.planning.rules.fusing import fuse_steps
 from mapreduce.planning.rules.idle_maps import drop_idle_maps
@@ -15,6 +16,7 @@ from mapreduce.planning.rules.small_outputs import join_small_outputs
 
 RULES = (
     prune_fields,
+    skip_folders,
     keep_first_of_sorts,
     match_large_sides,
     keep_column_types,

@@ -1,7 +1,7 @@
 """Finds the fields that a dataset's later operations can read, so that its readers make no others.
 
-A reader may make more all the same. So nothing is pruned on the way into a shuffle of whole records, where the
-number of partitions, and with it the order of the groups, would follow what the reader had done.
+A reader may make more all the same. So nothing is pruned on the way into a shuffle of whole records, where
+the number of partitions, and with it the order of the groups, would follow what the reader had done.
 """
 
 from collections import defaultdict
@@ -10,8 +10,8 @@ from copy import copy
 from msgspec.structs import replace
 
 from mapreduce.planning.nodes import Graph, Index, Map, Materialize, Node, NodeId, Position, Tabulate, Union
+from mapreduce.tasks.joins.probes import Combining, Probe
 from mapreduce.tasks.wrappers.base import NO_FIELDS, Fields, Wrapper, either
-from mapreduce.tasks.wrappers.joins import Combining, Probe
 
 
 def prune_fields(graph: Graph) -> Graph:

@@ -87,9 +87,8 @@ class Codes:
 
     def _callees(self) -> Iterator[object]:
         for each in self.objects:
-            callees = [getattr(each, name, None) for name in METHODS] if isinstance(each, Code) else [each]
-            if isinstance(each, Wrapper):
-                callees = [each.function]
+            code = each.function if isinstance(each, Wrapper) else each
+            callees = [getattr(code, name, None) for name in METHODS] if isinstance(code, Code) else [code]
             for callee in callees:
                 if callee is not None and not is_ours(str(getattr(callee, "__module__", ""))):
                     yield callee

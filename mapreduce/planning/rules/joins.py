@@ -1,7 +1,7 @@
 """Has a join's tasks fetch only their own matches, unless the other side is so small that all can take it.
 
-A join needs no `Match` to be right. Without one its left side need not be stored, and each task takes the whole
-other side, on disk if need be. With one, the choice is made once that side has been measured.
+A join needs no `Match` to be right. Without one its left side need not be stored, and each task takes the
+whole other side, on disk if need be. With one, the choice is made once that side has been measured.
 """
 
 from typing import cast
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from mapreduce.formats.base.reader import LineReader
 from mapreduce.planning.nodes import Graph, Index, Map, Match, Node, NodeId, Scan
 from mapreduce.planning.partition_counts import default_partitions
-from mapreduce.tasks.wrappers.joins import Probe
+from mapreduce.tasks.joins.probes import Probe
 
 # These guess how many times larger than its files a side's table may be.
 GROWTH_OF_TEXT, GROWTH_OF_OTHERS = 8, 64

@@ -58,7 +58,7 @@ def heading(phase: str, place: str) -> str:
 
 
 def describe(error: BaseException, phase: str, place: str, task: TaskContext, caller: str = "") -> str:
-    """Return the message that a job fails with. `caller` is the frame that asked for a dataset's operation."""
+    """Return the message that a job fails with. `caller` is the frame that made a dataset's operation."""
     top = [heading(phase, place), *filter(None, [caller])]
     # The core raises this for a result that it cannot use as a pair, so there are no frames to show.
     if isinstance(error, BadPair):

@@ -21,6 +21,7 @@ from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks import IN_THE_DEBUGGER
 from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.feeds.folders import FolderFilter
 from mapreduce.tasks.feeds.shares import Share
 from mapreduce.tasks.feeds.stretch import Reject, Stretch
 
@@ -38,6 +39,7 @@ class FileFeed:
     integer_columns: tuple[str, ...] = ()  # the columns of the input's Hive folders that hold integers
     is_trial: bool = False  # The task will stop early, so its splits do not say how much it reads.
     only: Split | None = None  # the one split to read, if the task takes them one at a time
+    folder_filter: FolderFilter | None = None  # tells the files that a dataset needs no record of
 
     def needs_survey(self, split: Split) -> bool:
         """Return whether the split can be read only after a survey of its file's other splits."""
@@ -94,6 +96,8 @@ class FileFeed:
     def _batches(self, split: Split, task: TaskContext, reject: Reject, wants: Wants) -> Iterator[Batch]:
         """Yield the batches of one split of a file that is no archive."""
         with self.open(split, task, reject) as source:
+            if self.is_skipped(source):
+                return
             source.wants = wants
             source.is_uncounted = self.needs_survey(split) and not self.settled
             if source.is_uncounted and task.attempt.id == IN_THE_DEBUGGER:  # The user can look at the key.
@@ -109,6 +113,11 @@ class FileFeed:
                     return
                 source.split = Split(split.file, 0, split.file.size_bytes)
             yield from batches_of(self.reader, source)
+
+    def is_skipped(self, source: Source) -> bool:
+        """Return whether a filter would drop all of a file's records, for what its folders say."""
+        fields = self.folder_filter.dropping_fields(self.reader, source) if self.folder_filter else None
+        return fields is not None and self.reader.lacks(source, fields)
 
     def is_indivisible(self, source: Source) -> bool:
         """Return whether a divided file turns out to be compressed. Its first split then stands for it."""

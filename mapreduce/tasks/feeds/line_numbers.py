@@ -43,10 +43,12 @@ class CountLines:
                 task.blocks.append(0, dumps((map_task, split, self._survey(source))))
 
     def _survey(self, source: Source) -> Any:
-        """Return what the reader finds in a split, or None if the file cannot be divided after all.
+        """Return what the reader finds in a split, or None if the file is skipped or cannot be divided.
 
         For a compressed file that tasks share, the first split gives an estimate of its decompressed size.
         """
+        if self.feed.is_skipped(source):
+            return None
         if self.feed.can_share(source.split.file):
             return None if source.split.start else estimate_plain_bytes(source)
         return None if self.feed.is_indivisible(source) else self.feed.reader.survey(source)

@@ -26,7 +26,7 @@ class NumberRecords:
 
 @frozen
 class PositionFeed(StepFeed):
-    """Reads a stage's pairs, each with its position as its key, or else a random number that follows from it."""
+    """Reads a stage's pairs, each with its position as its key, or a random number that follows from it."""
 
     numbered: str  # the stage of `NumberRecords`
     first_block: int

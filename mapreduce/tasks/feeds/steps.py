@@ -79,7 +79,7 @@ class FusedFeed:
             framer = Framer(most_bytes, HANDED_PAIRS)
             for _ in self._pauses(framer):
                 if frame := framer.take():
-                    yield _batch_in(frame, task, wants)
+                    yield self._traced(_batch_in(frame, task, wants), framer)
                 elif self.producer.follower:
                     yield PAUSE
             return
@@ -88,7 +88,10 @@ class FusedFeed:
             with user_code("map", _unpickling, task):
                 pairs = held.take()
             if pairs:
-                yield batch_of_pairs(pairs)
+                yield self._traced(batch_of_pairs(pairs), held)
+
+    def _traced(self, batch: Batch, held: Framer | PairList) -> Batch:
+        return batch._replace(source_of=lambda index: self.producer.input_place(held.origin_of(index)))
 
     def _pauses(self, held: Collector) -> Iterator[None]:
         with naming_step(self.step_name):

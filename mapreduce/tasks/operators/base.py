@@ -27,7 +27,7 @@ class MapSettings:
     allowance: Allowance
     phase: str = "map"  # as errors call it
     notes_origins: bool = False  # Its pairs go straight to a table writer, which needs the columns' types.
-    shares_origins: bool = False  # Its step is a dataset's, and all of those note their columns together.
+    is_dataset: bool = False  # The step is an operation on a dataset.
     fields: frozenset[str] | None = None  # the only fields that its records need, if the plan knows them
     is_fused: bool = False  # The mapper runs in the task of an earlier step.
     lends_values: bool = False  # A value that the mapper only passes on needs no copy.
@@ -39,7 +39,7 @@ class MapSettings:
         """
         if not self.notes_origins:
             return None
-        return Origins(OF_DATASETS if self.shares_origins else self.allowance.step, task.agreed)
+        return Origins(OF_DATASETS if self.is_dataset else self.allowance.step, task.agreed)
 
 
 class MapOperator(Producer):

@@ -10,7 +10,7 @@ can empty the collector. If the collector raises, the chain keeps that `error` a
 last step raises it as its own.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple, cast
 
@@ -49,8 +49,16 @@ class _Unfinished(Exception):
 class Chain:
     """Runs one program for several mappers, and answers its loop."""
 
-    def __init__(self, mappers: Sequence[Compiling], out: Collector, task: TaskContext, pace: Pace) -> None:
-        self.mappers, self._task = mappers, task
+    def __init__(
+        self,
+        mappers: Sequence[Compiling],
+        out: Collector,
+        task: TaskContext,
+        pace: Pace,
+        input_of: Callable[[int], str],
+    ) -> None:
+        """Make the program. `input_of` says where the record at an index of the batch has come from."""
+        self.mappers, self._task, self._input_of = mappers, task, input_of
         self._links = [Link(each.function, each.context, each.may_change) for each in mappers]
         self.error: BaseException | None = None  # what the collector has raised at a pair
         self._is_stopped = False
@@ -92,13 +100,17 @@ class Chain:
             yield left
 
     def close(self) -> None:
-        """Let go of the loop, which refers back to the chain and holds the collector."""
-        del self._loop
+        """Let go of what refers back to the chain, and of the collector."""
+        del self._loop, self._input_of
 
     @staticmethod
     def has_made(origin: int) -> bool:
         """Return whether a pair's origin is a chain's, and not simply the index of a record."""
         return origin < 0
+
+    def input_place(self, origin: int) -> str:
+        index, _ = parts_of_origin(origin)
+        return self._input_of(index)
 
     def source_of(self, origin: int) -> Pair:
         """Return the pair from which the last mapper made the one that has this origin, in the present batch.

@@ -5,8 +5,9 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.context import use_context
+from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Loop
-from mapreduce.errors import in_file
+from mapreduce.errors import in_file, located
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.tasks.calling.compiling import Compiling, Function, may_compile
@@ -26,6 +27,7 @@ class RowOperator(MapOperator):
 
     _compiling: Compiling
     _loop: Loop
+    _first = 0  # the index in its batch of the first record that the loop was given
     _chain: "Chain | None" = None  # the one that begins with this mapper
     _feeder: "Chain | None" = None  # the one that ends with it, and has last added to its collector
 
@@ -49,7 +51,7 @@ class RowOperator(MapOperator):
             wants.fields = prepare()
             wants.is_compiled = self._compiling.is_compiled
             # For a dataset, the plan has counted in the fields that the writer gets.
-            wants.keeps_types = self._settings.notes_origins and not self._settings.shares_origins
+            wants.keeps_types = self._settings.notes_origins and not self._settings.is_dataset
             for batch in stretch.batches:
                 if batch is PAUSE:
                     self._raise_any_chain_error()
@@ -102,15 +104,15 @@ class RowOperator(MapOperator):
     def _map(self, records: Iterable[tuple[Any, Any]], first: int = 0) -> Iterator[None]:
         """Map the records of the present batch from the index `first` on."""
         self._loop.call_on(records)
-        is_paused = True
+        self._first, is_paused = first, True
         while is_paused:
-            is_paused = self._run(first)
+            is_paused = self._run()
             yield
             # At the end of a fused step's batch, the step before is about to collect garbage itself.
             if is_paused or self._stretch.is_task_input:
                 self._garbage.collect()
 
-    def _run(self, first: int) -> bool:
+    def _run(self) -> bool:
         """Run the loop up to a pause or a skipped record. Return False at the batch's end."""
         loop = self._loop
         use_context(self._context)
@@ -123,7 +125,7 @@ class RowOperator(MapOperator):
                 with user_code("the reader", self.path, self._task):
                     raise
             self._bad.any_mapped |= loop.index > 0
-            self._bad.failed(self._place_of(first + loop.index, key=loop.key), error)
+            self._bad.failed(self._place_of(self._first + loop.index, key=loop.key), error)
             return True
 
     def _compiled_from_here(self) -> list["RowOperator"]:
@@ -141,7 +143,7 @@ class RowOperator(MapOperator):
             if self._chain:
                 self._chain.close()
             mappers = [operator._compiling for operator in operators]
-            self._chain = Chain(mappers, operators[-1]._loop.out, self._task, self._pace())
+            self._chain = Chain(mappers, operators[-1]._loop.out, self._task, self._pace(), self._input_of)
         return self._chain
 
     def _map_in_chain(self, chain: "Chain", last: "RowOperator", batch: Batch) -> Iterator[None]:
@@ -174,4 +176,23 @@ class RowOperator(MapOperator):
             return self.path()
         if isinstance(batch.records, list) and index < len(batch.records):
             facts["record"] = batch.records[index][1]
-        return in_file(self._stretch.path, batch.place(index), **facts)
+        place = in_file(self._stretch.path, batch.place(index), **facts)
+        if not self._settings.is_dataset or self._stretch.is_job_input:
+            return place
+        # Such a record's key is ours, and it may have lost the fields by which a person would know it.
+        record = place.facts.get("record")
+        text, source = f"the record {short_repr(record)}", self._input_of(origin)
+        return located(f"{text}, from {source}" if source else text, source, record=record)
+
+    def input_place(self, origin: int) -> str:
+        return self._input_of(
+            origin if self._feeder and self._feeder.has_made(origin) else self._first + origin
+        )
+
+    def _input_of(self, origin: int) -> str:
+        """Say which record of the job's input the one of this origin follows from, if that is known."""
+        if self._feeder and self._feeder.has_made(origin):
+            return self._feeder.input_place(origin)
+        if self._stretch.is_job_input:
+            return self._place_of(origin)
+        return self._batch.source_of(origin) if self._batch and self._batch.source_of else ""

@@ -5,6 +5,7 @@ from typing import Any
 
 from mapreduce.config import Code
 from mapreduce.frozen import frozen
+from mapreduce.shipping.ownership import is_ours
 
 Function = Callable[..., Any]
 Fields = frozenset[str] | None  # the only fields of a record that are needed, or None if any may be
@@ -35,6 +36,11 @@ class Wrapper(Code):
         self.label, self.function, self.__name__ = label, function, label.name
         # Any other class, such as `int` or a dataclass, is itself the function.
         self.makes_its_function = isinstance(function, type) and "__call__" in dir(function)
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether it runs none of the user's code, and so little of ours that more tasks gain nothing."""
+        return is_ours(str(getattr(self.function, "__module__", "")))
 
     def setup_process(self) -> None:
         self.function = self.function().__call__

@@ -6,7 +6,7 @@ from typing import Any
 from mapreduce.config import Mapper, Pair, Reducer
 from mapreduce.core.primitives import Row, as_pairs, extended, named
 from mapreduce.counts import ValueCount
-from mapreduce.tasks.wrappers.base import Label, Wrapper
+from mapreduce.tasks.wrappers.base import Label, Wrapper, same
 
 
 def one(record: Any) -> int:
@@ -47,7 +47,7 @@ class Aggregated(Wrapper, Mapper):
     """Makes a dict of a group's key and its results. The function gives the key's value for each name."""
 
     def __init__(self, label: Label, key_names: tuple[Any, ...], names: tuple[str, ...], *, is_tuple: bool):
-        super().__init__(label, tuple if is_tuple else alone)
+        super().__init__(label, same if is_tuple else alone)
         self.key_names, self.names = key_names, names
 
     def map(self, key: Any, results: Row) -> list[Pair]:
@@ -57,5 +57,5 @@ class Aggregated(Wrapper, Mapper):
 class Counted(Wrapper, Mapper):
     """Makes a record of a value and its count."""
 
-    def map(self, value: Any, count: int) -> list[Pair]:
-        return [(None, ValueCount(value, count))]
+    def map(self, key: Any, count: int) -> list[Pair]:
+        return [(None, ValueCount(key, count))]

@@ -49,7 +49,7 @@ class Filtering(Wrapper, Mapper):
 
 
 class Keying(Wrapper, Mapper):
-    """Gives each record the function's result as its key. `as_key` and `as_value` fit the two for their use."""
+    """Gives each record the function's result as its key. `as_key` and `as_value` fit the two for use."""
 
     def __init__(
         self, label: Label, function: Function, *, as_key: Function = same, as_value: Function = same

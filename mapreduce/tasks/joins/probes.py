@@ -33,6 +33,7 @@ class Probe(Wrapper, Mapper):
     sides: dict[str, IndexedSide]
     step: int  # its step's number
     table: Table
+    is_cheap = False
 
     def with_sides(self, sides: dict[str, IndexedSide], step: int) -> "Probe":
         planned = copy(self)
