@@ -3,9 +3,10 @@
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.memory import MemoryWatch
@@ -52,6 +53,19 @@ def duckdb(bench: Bench, query: str, source: Path) -> Contender:
         return timed(_command("run_duckdb", query, source, output, str(CORES)), bench.environment())
 
     return Contender("duckdb", run, peer=True)
+
+
+def duckdb_for_questions(bench: Bench, folder: Path) -> Callable[[Path], Figures]:
+    """Return what times the question that its output is named after, as a whole process."""
+    command = partial(_command, "run_questions", "duckdb", folder, str(CORES))
+    return lambda output: timed(command(output), bench.environment())
+
+
+@contextmanager
+def spark_for_questions(bench: Bench, folder: Path) -> Iterator[Callable[[Path], Figures]]:
+    """Give what times the question that its output is named after, on one session."""
+    with _start("run_questions", bench.environment() | _SPARK, "spark", folder, str(CORES)) as driver:
+        yield partial(_job, driver)
 
 
 def polars(bench: Bench, source: Path) -> Contender:

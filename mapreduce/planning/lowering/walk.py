@@ -67,8 +67,8 @@ class Lowering(Stages):
                     self._numbered[number] = positions.lower_position(self, number, node)
                 case Index():
                     self.indexed[number] = joins.lower_index(self, number, node)
-                case Match():
-                    self._match(number, node)
+                case Map() if isinstance(match := self.graph[node.source], Match):
+                    self._match(number, node, match)  # Only now is the other side sure to be indexed.
                 case Write():
                     destinations.append(writes.lower_write(self, number, node))
         allowances = tuple(step.allowance for step in dict.fromkeys(node.step for node in self.graph.nodes))
@@ -174,11 +174,10 @@ class Lowering(Stages):
         feed = table_feed(columns, stored.name, agreed, node.step.budget_bytes)
         return Fed(feed, count, tasks, (aligned, Read(agreed)))
 
-    def _match(self, number: NodeId, node: Match) -> None:
+    def _match(self, number: NodeId, probe: Map, node: Match) -> None:
         """Add the stages that store a join's left side, and bring each task of the join its matches."""
-        self.stored[number] = self.into(node.source, Tail(Materializing(), number))
-        (probe,) = self.graph.readers(number)
-        feeds = self.feeds(probe, may_split=cast(Map, self.graph[probe]).may_split)
+        self.stored[probe.source] = self.into(node.source, Tail(Materializing(), probe.source))
+        feeds = self.feeds(number, may_split=probe.may_split)
         self.asked[node.step, node.index] = joins.lower_match(self, node, feeds)
 
     def _tabulate(self, number: NodeId, node: Tabulate) -> None:
