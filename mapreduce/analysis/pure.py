@@ -4,6 +4,7 @@ import collections
 import datetime
 import decimal
 import enum
+import functools
 import re
 import sys
 from typing import Any
@@ -118,15 +119,18 @@ def is_pure_function(value: object) -> bool:
     """Return whether a value is one of the listed functions, or a built-in class of exception."""
     if isinstance(value, type) and issubclass(value, Exception):
         return value.__module__ == "builtins"
-    for name, listed in _FUNCTIONS.items():
-        module = sys.modules.get(name)
-        if not module:
-            continue
-        names = listed.split() if listed else [each for each in vars(module) if not each.startswith("_")]
-        is_in_module = any(getattr(module, each) is value for each in names)
-        if is_in_module and (listed or _is_from(value, name)):
-            return True
-    return False
+    return any(id(value) in _pure_functions_of(name) for name in _FUNCTIONS if name in sys.modules)
+
+
+@functools.cache
+def _pure_functions_of(name: str) -> dict[int, object]:
+    """Return the listed functions of a module that has been imported, by id."""
+    module, listed = sys.modules[name], _FUNCTIONS[name]
+    if listed:
+        functions = [getattr(module, each) for each in listed.split()]
+    else:
+        functions = [each for label, each in vars(module).items() if label[0] != "_" and _is_from(each, name)]
+    return {id(function): function for function in functions}
 
 
 def _is_from(function: object, module: str) -> bool:

@@ -102,8 +102,13 @@ def nodes_in(node: Definition) -> Iterator[ast.AST]:
         yield from ast.walk(part)
 
 
-def own_nodes(definition: Definition) -> Iterator[ast.AST]:
-    """Yield the nodes of a function, less the bodies of inner ones and the targets of comprehensions."""
+@functools.lru_cache(maxsize=256)
+def own_nodes(definition: Definition) -> tuple[ast.AST, ...]:
+    """Return the nodes of a function, less the bodies of inner ones and the targets of comprehensions."""
+    return tuple(_own_nodes(definition))
+
+
+def _own_nodes(definition: Definition) -> Iterator[ast.AST]:
     waiting: list[ast.AST] = list(body_of(definition))
     while waiting:
         node = waiting.pop()

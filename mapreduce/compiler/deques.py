@@ -20,7 +20,7 @@ _READERS = (len, sorted, min, max, any, all)
 
 def with_lists_for_deques(definition: Definition, resolve: Resolver) -> Definition:
     """Return the function with a list for each such deque."""
-    for node in list(own_nodes(definition)):
+    for node in own_nodes(definition):
         match node:
             case ast.Assign([ast.Name(name)], ast.Call(maker, [], [] | [ast.keyword("maxlen")]) as call):
                 if resolve(maker) is collections.deque and _is_window(name, definition, resolve):

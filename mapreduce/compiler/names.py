@@ -3,7 +3,7 @@
 import ast
 import builtins
 from collections import ChainMap
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import ismethod
@@ -61,7 +61,7 @@ class Scope:
     callers: tuple[Definition, ...] = ()  # the functions that are being written out, itself among them
 
 
-def names_set_in(nodes: list[ast.AST]) -> list[str]:
+def names_set_in(nodes: Sequence[ast.AST]) -> list[str]:
     """Return a function's own variables, each as often as a statement or expression sets it."""
     outer = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
     return [name for name in map(bound_by, nodes) if name and name not in outer]

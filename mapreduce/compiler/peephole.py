@@ -5,11 +5,47 @@ from collections import Counter
 from mapreduce.compiler.program import KEY, VALUE, Instruction, Register
 
 _JUMPS = ("jump", "jump_if", "jump_unless", "next", "step")
+_WRITTEN = {"next": slice(1, 2), "step": slice(1), "unpack": slice(1, None)}  # the operands that each changes
 
 
 def simplified(code: list[Instruction]) -> list[Instruction]:
     """Return a program that does the same with fewer instructions."""
-    return _without_idle_jumps(_merged(_without_needless_checks(code)))
+    code = _without_idle_labels(_without_idle_jumps(_without_needless_checks(code)))
+    return _merged(_without_unread_moves(_reading_originals(_merged(code))))
+
+
+def _reading_originals(code: list[Instruction]) -> list[Instruction]:
+    """Have instructions read a register in place of a copy of it, up to the next label."""
+    originals: dict[Register, Register] = {}
+    changed: list[Instruction] = []
+    for instruction in code:
+        if instruction.name == "label":
+            originals.clear()
+        places = range(len(instruction.operands))[_WRITTEN.get(instruction.name, slice(0))]
+        written = {instruction.target, *(instruction.operands[place] for place in places)}
+        if originals:
+            operands = tuple(
+                each if place in places else originals.get(each, each)
+                for place, each in enumerate(instruction.operands)
+            )
+            instruction = instruction._replace(operands=operands)
+            originals = {
+                copy: source for copy, source in originals.items() if written.isdisjoint((copy, source))
+            }
+        if instruction.name == "move" and instruction.operands != (instruction.target,):
+            (originals[instruction.target],) = instruction.operands
+        changed.append(instruction)
+    return changed
+
+
+def _without_unread_moves(code: list[Instruction]) -> list[Instruction]:
+    read = {register for each in code for register in each.operands}
+    return [each for each in code if each.name != "move" or each.target in read]
+
+
+def _without_idle_labels(code: list[Instruction]) -> list[Instruction]:
+    used = {each.destination for each in code if each.name in _JUMPS}
+    return [each for each in code if each.name != "label" or each.destination in used]
 
 
 def _merged(code: list[Instruction]) -> list[Instruction]:

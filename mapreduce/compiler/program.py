@@ -101,3 +101,21 @@ class Program:
     def left_to_python(self) -> list[Instruction]:
         """Return the instructions that stand for statements which were not compiled."""
         return [instruction for instruction in self.instructions if instruction.reason]
+
+    def first_look_up(self) -> tuple[object, str | None]:
+        """Return the table of its first join, with the record's field that is the key, or None for its key.
+
+        The table is None if there is no join, or if its key is anything else.
+        """
+        records, fields = {VALUE}, dict[Register, str | None]({KEY: None})
+        for name, target, operands, *_ in self.instructions:
+            if name in ("matches", "has_match") and operands[1] in fields:
+                return self.constants[-operands[0] - 1], fields[operands[1]]
+            if name in ("as_dict", "move") and operands[0] in records:
+                records.add(target)
+            elif name == "field" and operands[0] in records:
+                if isinstance(field := self.constants[-operands[1] - 1], str):
+                    fields[target] = field
+            elif name == "move" and operands[0] in fields:
+                fields[target] = fields[operands[0]]
+        return None, None

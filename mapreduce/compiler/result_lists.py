@@ -20,7 +20,7 @@ def as_generator(definition: Definition) -> Definition:
 def _only_gathers(name: str, definition: ast.FunctionDef) -> bool:
     """Return whether a variable begins as an empty list, is only appended to, and is all that is returned."""
     start = next((statement for statement in definition.body if _starts(statement, name)), None)
-    nodes = list(own_nodes(definition))
+    nodes = own_nodes(definition)
     if not start or any(isinstance(node, ast.Yield | ast.YieldFrom | ast.Global) for node in nodes):
         return False
     later = [node for node in nodes if isinstance(node, ast.stmt) and node.lineno > start.lineno]

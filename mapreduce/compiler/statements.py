@@ -348,7 +348,7 @@ class Statements(Calls):
 
     def _scope_of(self, callee: Callee, arguments: dict[str, Meaning]) -> Scope:
         """Return a new scope for a function, with a register for each of its variables."""
-        nodes = list(own_nodes(callee.definition))
+        nodes = own_nodes(callee.definition)
         names = names_set_in(nodes)
         variables: ChainMap[str, Meaning] = callee.outer.variables.new_child() if callee.outer else ChainMap()
         unsteady = frozenset(node.target.id for node in nodes if isinstance(node, ast.NamedExpr))
@@ -379,7 +379,7 @@ class Statements(Calls):
         return scope
 
 
-def _inner_functions(nodes: list[ast.AST]) -> list[tuple[str, Definition]]:
+def _inner_functions(nodes: Sequence[ast.AST]) -> list[tuple[str, Definition]]:
     """Return the simple functions and lambdas that are given a name among these nodes."""
     found: list[tuple[str, Definition]] = []
     for node in nodes:

@@ -79,7 +79,7 @@ def _as_expression(function: Any) -> ast.expr:
 
 def _sets_a_parameter(callee: Callee) -> bool:
     definition = callee.definition
-    return not set(positional_parameters(definition)).isdisjoint(names_set_in(list(own_nodes(definition))))
+    return not set(positional_parameters(definition)).isdisjoint(names_set_in(own_nodes(definition)))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from mapreduce.core import pickling, sentinels
 from mapreduce.core.errors import Unpicklable
@@ -57,7 +57,11 @@ def layout_of(sample: Any) -> Layout | None:
     if numpy and kind.__module__ == "numpy" and isinstance(sample, numpy.number | numpy.bool_):
         return Layout(bytes([_SCALAR]), lambda number: (number.dtype.str, number.tobytes()))
     with suppress(Unpicklable):  # A recipe holds the class, so one that cannot be pickled has no layout.
-        if kind.__bases__ == (tuple,) and "_fields" in vars(kind) and "__reduce__" not in vars(kind):
+        if (
+            kind.__bases__ in ((tuple,), (tuple, Generic))
+            and "_fields" in vars(kind)
+            and "__reduce__" not in vars(kind)
+        ):
             return Layout(bytes([_NAMED_TUPLE]) + pickling.dumps(kind), tuple)
         return _instance_layout(kind, sample)
     return None

@@ -35,9 +35,10 @@ class Text(Writer):
     def speller(self, first: tuple[Any, Any]) -> "Speller | None":
         from mapreduce.core.leaves.evaluator import Speller
 
-        if type(self) is not Text or self._copies_lines:
+        if type(self) is not Text:
             return None
-        return Speller("text", [b"", b"\t", b"\n"], to_json, record_fields, order=[0, 1])
+        gaps = [b"", b"\t", b"\n"]
+        return Speller("text", gaps, to_json, record_fields, order=[0, 1], copies_lines=self._copies_lines)
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         for pairs in batches:

@@ -221,6 +221,8 @@ cdef int op_isinstance(Arena arena, Value** args, Value* out) except -1:
         return 0
     if args[0].tag == DICT and args[0].to.box.default:
         kind = Counter if is_counter(args[0]) else defaultdict
+    if args[1].tag == OBJECT and <object>args[1].to.object is kind:
+        return set_bool(out, True)
     return set_bool(out, issubclass(kind, object_of(arena, args[1], FOR_A_CALL, 0)))
 
 

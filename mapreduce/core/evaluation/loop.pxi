@@ -6,9 +6,13 @@ from libcpp.vector cimport vector
 
 from mapreduce.core.leaves.evaluator cimport DICT, FLOAT, INT, Box, Value
 from mapreduce.core.native cimport KEYS_AS_OBJECTS, RECORDS_AT_ONCE, Collector, Groups, Loop
+from mapreduce.core.leaves.evaluator cimport RECORDS_AHEAD, LookAhead, look_ahead_for  # in lookahead.pxi
 from mapreduce.core.leaves.evaluator cimport Machine, Pair  # in machine.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_OUTPUT, object_of  # in objects.pxi
-from mapreduce.core.leaves.evaluator cimport GroupRecords, ObjectRecords, Records  # in records.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in records.pxi
+    FrameRecords, GroupRecords, ListedRecords, ObjectRecords, Records,
+)
+from mapreduce.core.leaves.evaluator cimport RowRecords  # in rows.pxi
 from mapreduce.core.leaves.evaluator cimport Speller, add_as_encoded  # in spelling.pxi
 from mapreduce.core.leaves.evaluator cimport ABSENT, add_key, position_of  # in tables.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
@@ -81,6 +85,8 @@ cdef class CompiledLoop(Loop):
     cdef Machine used  # the same, even after that
     cdef object supervisor, races  # a Compiling and a Races, of tasks/calling
     cdef Records source
+    cdef LookAhead ahead  # None unless the program looks its records up in a large table
+    cdef bint looks_ahead  # The source's records are cheap to view twice.
     cdef bint may_change_constants  # Taking a record from the source may run the user's code.
     cdef bint is_stale  # The user's code has run since the constants were last checked.
     cdef bint is_racing  # Records are being run both ways.
@@ -94,7 +100,7 @@ cdef class CompiledLoop(Loop):
     def use(self, program, size_t most_bytes, supervisor, races):
         """Run this program from now on. A record may take `most_bytes`."""
         self.machine = self.used = Machine(program, most_bytes)
-        self.supervisor = supervisor
+        self.supervisor, self.ahead = supervisor, look_ahead_for(program)
         self.records_at_once = COMPILED_AT_ONCE
         self.races, self.is_racing, self.next_race_at = races, races.is_on(), races.items_until_next
         self.tallies = Tallies(supervisor.count)
@@ -111,6 +117,7 @@ cdef class CompiledLoop(Loop):
             if not isinstance(records, Records):
                 records = GroupRecords(records) if type(records) is Groups else ObjectRecords(records)
             self.source = records
+            self.looks_ahead = self.ahead is not None and isinstance(records, (FrameRecords, RowRecords))
         Loop.call_on(self, records)
 
     def run(self):
@@ -150,6 +157,8 @@ cdef class CompiledLoop(Loop):
         if not self.source.advance():
             return False
         self.begin_record()
+        if self.looks_ahead and self.index % RECORDS_AHEAD == 0:
+            self.ahead.fetch(<ListedRecords>self.source)
         if self.machine.arena.copied >= self.next_race_at:
             self.begin_race()
         if self.is_racing:

@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 from mapreduce.core.inline.buffers cimport compare, filled, word_at
 from mapreduce.core.leaves.datasets cimport JoinTable, Match
 from mapreduce.core.leaves.evaluator cimport DECIMAL, DICT, FOREIGN, INT, LIST, NONE, TUPLE, Box, Value
-from mapreduce.core.native cimport put_checked_key
+from mapreduce.core.native cimport Record, put_checked_key
 from mapreduce.core.leaves.evaluator cimport put_any_form  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport (  # in instances.pxi
     Shape, heading_of, is_instance, op_field_of_instance,
@@ -13,7 +13,9 @@ from mapreduce.core.leaves.evaluator cimport (  # in instances.pxi
 from mapreduce.core.leaves.evaluator cimport FOR_A_CALL, borrow, object_of  # in objects.pxi
 from mapreduce.core.leaves.evaluator cimport define  # in operations.pxi
 from mapreduce.core.leaves.evaluator cimport take_whole  # in records.pxi
-from mapreduce.core.leaves.evaluator cimport ABSENT, are_same_texts, position_of  # in tables.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in tables.pxi
+    ABSENT, are_same_texts, is_plain_dict, position_of,
+)
 from mapreduce.core.leaves.evaluator cimport (  # in values.pxi
     MAX_DEPTH, Arena, count_in, give_up, int_value, is_sequence, is_text, items_in, set_bool, set_value,
     span_in, tuple_value,
@@ -39,10 +41,6 @@ cdef int op_named(Arena arena, Value** args, Value* out) except -1:
     cdef Box* box = arena.new_box(DICT, 0, out)
     box.items, box.values, box.size = names.to.items, values.to.items, names.size
     return True
-
-
-cdef inline bint is_plain_dict(Value* value) noexcept:
-    return value.tag == DICT and not value.to.box.default
 
 
 cdef int op_as_dict(Arena arena, Value** args, Value* out) except -1:
@@ -124,31 +122,31 @@ cdef inline JoinTable table_in(Value* value):
     return <JoinTable?>(<object>value.to.object)
 
 
-cdef inline Py_ssize_t first_match(Arena arena, JoinTable table, Value* key) except -1:
+cdef inline int find_match(Arena arena, JoinTable table, Value* key, Match* match) except -1:
     arena.scratch.size = 0
     if not put_any_form(&arena.scratch, key, 0):
         made = object_of(arena, key, FOR_A_CALL, 0)
         arena.scratch.size = 0
         put_checked_key(&arena.scratch, made)
-    return table.first_match(filled(&arena.scratch))
+    return table.find(filled(&arena.scratch), match)
 
 
 cdef int op_has_match(Arena arena, Value** args, Value* out) except -1:
-    return set_bool(out, first_match(arena, table_in(args[0]), args[1]) != 0)
+    cdef Match match
+    return set_bool(out, find_match(arena, table_in(args[0]), args[1], &match))
 
 
 cdef int op_joined_records(Arena arena, Value** args, Value* out) except -1:
     cdef JoinTable table = table_in(args[0])
-    cdef Py_ssize_t number = first_match(arena, table, args[1])
-    cdef Box* found = arena.new_box(LIST, 1, out)
-    cdef Match* match
+    cdef Match match
+    cdef Record record
     cdef Value value
-    while number:
-        match = &table.records[number - 1]
-        for _ in range(match.count):
-            take_whole(arena, match.value, table.decoder, &value)
+    find_match(arena, table, args[1], &match)
+    cdef Box* found = arena.new_box(LIST, 1, out)
+    while table.take_match(&match, &record):
+        for _ in range(record.count):
+            take_whole(arena, record.value, table.decoder, &value)
             arena.append(found, value)
-        number = match.next
     return True
 
 

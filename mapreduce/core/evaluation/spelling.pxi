@@ -76,7 +76,8 @@ cdef class Speller:
     With `folder_cells`, the lines are kept apart by the values of those cells.
 
     `to_json` spells a date or the like, and `fields_of` gives the fields that are written of a named tuple or
-    dataclass. For CSV, `treatments` is from `treatment_table`.
+    dataclass. For CSV, `treatments` is from `treatment_table`. A text's key that has no value gets no
+    escapes if it `copies_lines`.
     """
 
     cdef Collector copy
@@ -89,6 +90,7 @@ cdef class Speller:
     cdef list mistakable  # the lines that must not be written as they are
     cdef object to_json, fields_of
     cdef bytes treatments
+    cdef bint copies_lines
     cdef dict shapes  # whether the writer sees each shape's instances as just their fields
     cdef Arena arena  # for the names
     cdef Arena scratch  # for the text of one cell
@@ -104,10 +106,12 @@ cdef class Speller:
     def __cinit__(
         self, str style not None, list gaps not None, to_json, fields_of, *, order, key_width=None,
         value_width=None, tuple names=None, folder_cells=(), mistakable=(), bytes treatments=None,
+        bint copies_lines=False,
     ):
         self.style = <Style>("text", "json", "csv").index(style)
         self.gaps, self.mistakable = [<bytes?>gap for gap in gaps], [<bytes?>line for line in mistakable]
         self.to_json, self.fields_of, self.treatments = to_json, fields_of, treatments
+        self.copies_lines = copies_lines
         self.arena, self.scratch = Arena(MAX_ARENA_BYTES), Arena(MAX_ARENA_BYTES)
         self.shapes, self.lines, self.by_folder = {}, Lines(), {}
         self.key_width = width_of(key_width)
@@ -124,6 +128,8 @@ cdef class Speller:
             raise ValueError("expected a gap before each column, and one after them")
         if names is not None and not (self.names.tag == TUPLE and self.names.size == self.value_width):
             raise ValueError("expected a name for each of the value's cells")
+        if copies_lines and cells != 2:
+            raise ValueError("expected a cell for the key and one for the value")
         if self.style == CSV_STYLE and len(treatments) != 512:
             raise ValueError("expected two treatments for each byte")
 
@@ -287,7 +293,10 @@ cdef class Speller:
         if self.style == TEXT_STYLE and is_text(cell):
             if has_surrogate(cell):
                 return False
-            put_escaped(&self.text, span_in(cell))
+            if self.copies_lines and self.cells[1].tag == NONE:
+                put(&self.text, span_in(cell))
+            else:
+                put_escaped(&self.text, span_in(cell))
             return True
         return self.put_json(arena, cell)
 

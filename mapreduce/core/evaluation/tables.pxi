@@ -249,6 +249,22 @@ cdef int op_update(Arena arena, Value** args, Value* out) except -1:
     return args[0].tag >= DICT and update(arena, args[0], args[1]) and set_none(out)
 
 
+cdef int op_union(Arena arena, Value** args, Value* out) except -1:
+    cdef Value made
+    if not (is_plain_dict(args[0]) and is_plain_dict(args[1])):
+        return 0
+    cdef Box* first = args[0].to.box
+    cdef Box* box = arena.new_box(DICT, first.size + args[1].to.box.size, &made)
+    memcpy(box.items, first.items, first.size * sizeof(Value))
+    memcpy(box.values, first.values, first.size * sizeof(Value))
+    box.size = first.size
+    return update(arena, &made, args[1]) and set_value(out, made)
+
+
+cdef inline bint is_plain_dict(Value* value) noexcept:
+    return value.tag == DICT and not value.to.box.default
+
+
 cdef int op_add_member(Arena arena, Value** args, Value* out) except -1:
     if args[0].tag != SET:
         return 0
@@ -341,6 +357,7 @@ define("thawed", op_thawed, 1, 1)
 define("mapping", op_mapping, 1, 1)
 define("value_at", op_value_at, 2, 2)
 define(".update", op_update, 2, 2)
+define("or_", op_union, 2, 2)
 define(".add", op_add_member, 2, 2)
 define(".get", op_get, 2, 3)
 define(".setdefault", op_setdefault, 3, 3)

@@ -25,6 +25,7 @@ from mapreduce.core.native cimport (  # in folds.pxi
     Cell, CountFold, Fold, Item, checked_folds, empty_cell, read_item, refusal, view_item,
 )
 from mapreduce.core.native cimport HAS_VALUE, SumFold  # in sums.pxi
+from mapreduce.core.native cimport WAITING_ITEMS, WaitingRows, is_short_row, waiting_rows_for  # in waiting.pxi
 
 from mapreduce.core.errors import BadValue
 
@@ -37,7 +38,6 @@ cdef enum:
     SMALL_TABLES_BETWEEN_TRIALS = 1000
     KEY_COST_BYTES = 112  # a key's KeyPlace, and its share of the entries
     SHORT_FORM_BYTES = 16
-    WAITING_ITEMS = 32
     FOLDED_VALUE_BYTES = 8  # what a value counts as having, since it need not be encoded
 
 
@@ -105,6 +105,7 @@ cdef class Folder(Collector):
 
     A plain Sum of small integers, or a Count, cannot fail. So with a short key its number waits in a queue
     while the entry is fetched from memory, and then goes to the entry's tally without touching the cell.
+    A tuple of numbers waits in the same way, while first its entry and then its cells are fetched.
     """
 
     cdef list folds
@@ -112,6 +113,7 @@ cdef class Folder(Collector):
     cdef FieldFinder finder
     cdef bint is_plain_sum, is_plain_count  # The only fold is a Sum, or a Count, with no field.
     cdef bint cannot_fail  # Each fold takes any number as it is, and no other value has come.
+    cdef WaitingRows rows  # None unless the folds take positions in tuples, and all so far have had numbers
     cdef size_t present_fold  # the index of the one that was last given a value
     cdef vector[Entry] memory  # the allocation that `entries` lies in
     cdef Entry* entries
@@ -137,7 +139,9 @@ cdef class Folder(Collector):
         if self.width == 1 and first.field is None:
             self.is_plain_sum = type(first) is SumFold and not (<SumFold>first).is_mean
             self.is_plain_count = type(first) is CountFold
-        self.cannot_fail = all([(<Fold>fold).takes_any_number() for fold in self.folds])
+        if all([(<Fold>fold).takes_any_number() for fold in self.folds]):
+            self.cannot_fail = not self.finder.wanted
+            self.rows = waiting_rows_for(self.folds)
         self.new_entries(FIRST_ENTRIES)
 
     def __init__(self, folds, size_t most_bytes, *, bint weighs_values=False):
@@ -164,6 +168,8 @@ cdef class Folder(Collector):
         self.key.size = self.value.size = self.state.size = 0
         cdef bint plain = put_checked_key(&self.key, key)
         cdef Span form = filled(&self.key)
+        if self.rows is not None and is_short_row(value):
+            return self.add_row(key, value, plain)
         if self.weighs_values:
             self.encoder.put(&self.value, value)
         self.emitted_bytes += form.size + self.weight_of(self.value.size)
@@ -176,6 +182,14 @@ cdef class Folder(Collector):
                 self.encoder.put(&self.state, key)
             number = self.insert(entry, &probe, form, filled(&self.state))
         return self.add_to_each(number - 1, &item, 1)
+
+    cdef int add_row(self, key, value, bint is_plain) except -1:
+        """Add a pair as a record, given its key's form in `key`."""
+        if not is_plain:
+            self.encoder.put(&self.state, key)
+        self.encoder.put(&self.value, value)
+        cdef Record record = Record(filled(&self.key), filled(&self.state), filled(&self.value), 1)
+        return self.add_record(&record)
 
     cdef int add_counted(self, Span text, int64_t number) except -1:
         cdef bint has_tally = self.is_plain_count or (self.is_plain_sum and is_small(number))
@@ -212,6 +226,9 @@ cdef class Folder(Collector):
         cdef Item item
         cdef Probe probe
         self.emitted_bytes += (record.form.size + self.weight_of(record.value.size)) * record.count
+        if self.rows is not None and not record.original.size and record.form.size <= SHORT_FORM_BYTES:
+            if self.rows.hold(self.waiting, record.value):
+                return self.enqueue_row(record.form, record.count)
         read_item(record.value, &item)
         if not record.original.size and self.can_wait(record.form, &item):
             return self.enqueue(record.form, &item, record.count)
@@ -247,21 +264,55 @@ cdef class Folder(Collector):
         self.waiting += 1
         return self.settle() if self.waiting == WAITING_ITEMS else 0
 
+    cdef inline int enqueue_row(self, Span form, uint32_t count) except -1:
+        """Queue the key of the row that has just been held."""
+        set_probe(&self.queue[self.waiting], form)
+        return self.enqueue_probe(1, count)
+
+    cdef inline Entry* entry_for(self, Probe* probe) except NULL:
+        """Return the entry of a queued key, which is inserted if it is new."""
+        cdef Span form = Span(<const uint8_t*>probe.words, probe.form_size)
+        cdef Entry* entry = self.find(probe, form)
+        if entry.key:
+            return entry
+        self.insert(entry, probe, form, Span(NULL, 0))
+        return self.find(probe, form)  # The entries may have moved.
+
+    cdef int settle_rows(self, size_t count) except -1:
+        """Add so many queued rows to their keys' cells."""
+        cdef size_t[WAITING_ITEMS] first_cells
+        cdef size_t index, column, before
+        cdef Item* item
+        cdef Fold fold
+        for index in range(count):
+            first_cells[index] = (self.entry_for(&self.queue[index]).key - 1) * self.width
+            for column in range(self.width):
+                prefetch(&self.cells[first_cells[index] + column])
+        for column in range(self.width):
+            fold = self.fold(column)
+            before = fold.extra_bytes
+            for index in range(count):
+                item = self.rows.field(index, column)
+                if item.tag != VALUE_NONE:
+                    fold.add(
+                        &self.cells[first_cells[index] + column], item, self.rows.whole(index),
+                        self.queue[index].number,
+                    )
+            self.size_bytes += fold.extra_bytes - before
+        return 0
+
     cdef int settle(self) except -1:
-        """Add each queued number to its key's tally."""
+        """Add each queued number to its key's tally, or each queued row to its cells."""
         cdef Probe* probe
         cdef Entry* entry
-        cdef Span form
         cdef size_t index, count = self.waiting
         self.waiting = 0
+        if self.rows is not None:
+            return self.settle_rows(count)
         for index in range(count):
             probe = &self.queue[index]
-            form = Span(<const uint8_t*>probe.words, probe.form_size)
-            entry = self.find(probe, form)
-            if not entry.key:
-                self.insert(entry, probe, form, Span(NULL, 0))
-                entry = self.find(probe, form)  # The entries may have moved.
-            elif not -(1LL << 62) < entry.tally < 1LL << 62:  # One more number might overflow it.
+            entry = self.entry_for(probe)
+            if not -(1LL << 62) < entry.tally < 1LL << 62:  # One more number might overflow it.
                 self.flush_tally(entry)
             entry.tally = (entry.tally + 2 * probe.number) | 1
             self.has_tallies = True
@@ -292,6 +343,8 @@ cdef class Folder(Collector):
         """Add a value to the cell of each fold, for the key of this index."""
         cdef Record record
         self.added += count
+        if self.rows is not None and not (item.given == NULL and self.rows.hold(0, item.encoded)):
+            self.rows = None  # The queue is empty here.
         self.cannot_fail &= item.tag == VALUE_INT or (item.tag == VALUE_FLOAT and isfinite(item.real))
         if self.cannot_fail:  # Entering a `try` takes as long as several folds do.
             return self.fold_value(key, item, count)

@@ -174,8 +174,8 @@ cdef class Fold:
         raise NotImplementedError
 
     cdef bint takes_any_number(self) noexcept:
-        """Return whether `add` cannot fail on a whole finite number, if all values before it were such."""
-        return self.field is None
+        """Return whether `add` cannot fail on a finite number, if all values before it were such."""
+        return True
 
     cdef int clear(self) except -1:
         """Free the buffers of all cells. None of those cells may be used after this."""

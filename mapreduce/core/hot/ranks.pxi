@@ -5,6 +5,7 @@
 # which a newcomer has to beat. The cell's `total` holds a Bar, and its `count` is the number of candidates.
 
 cimport cython
+from libc.math cimport fabs
 from libc.stdint cimport uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport sort
@@ -19,6 +20,9 @@ from mapreduce.core.native cimport check_comparable  # in kinds.pxi
 cdef enum:
     HAS_BAR = 1  # a flag of a cell
     CANDIDATE_BYTES = 28  # the most that a candidate takes besides its form and value: a float, two varints
+
+
+cdef double EXACT_INTEGERS = 2.0 ** 53  # Below this, numbers that are equal as floats are equal.
 
 
 cdef struct Candidate:
@@ -84,7 +88,7 @@ cdef class RankFold(Fold):
         release(&self.scratch)
 
     cdef bint takes_any_number(self) noexcept:
-        return self.field is None and self.by is None
+        return self.by is None
 
     cdef int add(self, Cell* cell, Item* item, Item* whole, uint32_t count) except -1:
         """Make a value a candidate `count` times, unless it fails to beat the bar.
@@ -92,7 +96,8 @@ cdef class RankFold(Fold):
         `whole` is the value, and `item` is the field of it that gives its rank if there is no `by`.
         """
         cdef bint is_comparable = self.by is None and cell.flags & HAS_BAR
-        if is_comparable and self.sign * real_of(item) < self.sign * bar_of(cell).rough:
+        cdef double rough = self.sign * real_of(item), bar = self.sign * bar_of(cell).rough
+        if is_comparable and (rough < bar or (rough == bar and fabs(rough) < EXACT_INTEGERS)):
             return 0
         return self.consider(cell, item, whole, count)
 

@@ -7,13 +7,14 @@ from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
 from mapreduce.core.inline.buffers cimport filled, find_byte, put_byte, put_sized, take, take_byte, take_if
-from mapreduce.core.inline.keys cimport KEY_END, KEY_STR, KEY_TUPLE
+from mapreduce.core.inline.keys cimport KEY_END, KEY_STR, KEY_TUPLE, KEY_ZERO
 from mapreduce.core.inline.python cimport PyList_GET_ITEM
-from mapreduce.core.inline.values cimport VALUE_STR, VALUE_TUPLE
+from mapreduce.core.inline.values cimport VALUE_STR, VALUE_TUPLE, put_int_value
 from mapreduce.core.native cimport (
     KEYS_AS_VALUES, Buffer, Collector, DamagedFrame, Decoder, Loop, Span, Stream, key_of,
 )
 from mapreduce.core.native cimport Cell, Fold, checked_folds, empty_cell, refusal  # in folds.pxi
+from mapreduce.core.native cimport take_big_endian  # in keys.pxi
 
 from mapreduce.core.errors import BadValue
 
@@ -47,7 +48,7 @@ cdef class Results:
         """Add the next key and its result to a collector, with no object for the key if that can be done."""
         out.key.size = out.value.size = 0
         cdef bint can_encode = out.key_encoding == KEYS_AS_VALUES and not self.stream.record.original.size
-        if not (can_encode and put_texts_as_value(&out.key, self.stream.record.form)):
+        if not (can_encode and put_key_as_value(&out.key, self.stream.record.form)):
             return out.add_pair(next(self))
         out.encoder.put(&out.value, self.take_result(None, &out.key))
         out.add_encoded()
@@ -103,9 +104,8 @@ cdef class ResultLoop(Loop):
         return True
 
 
-cdef int put_texts_as_value(Buffer* out, Span form) except -1:
-    """Write the key of this form as a value. Return False unless it is a string or a tuple of a few."""
-    cdef Span text
+cdef int put_key_as_value(Buffer* out, Span form) except -1:
+    """Write the key of this form as a value. Return False unless it is simple, or a tuple of a few such."""
     cdef size_t start = out.size
     cdef int count = 0
     if take_if(&form, KEY_STR):
@@ -113,15 +113,28 @@ cdef int put_texts_as_value(Buffer* out, Span form) except -1:
         put_sized(out, form)
         return True
     if not take_if(&form, KEY_TUPLE):
-        return False
+        return put_part_as_value(out, &form) and not form.size
     put_byte(out, VALUE_TUPLE)
     put_byte(out, 0)  # the count, which is not known yet
-    while count < 0x7F and take_if(&form, KEY_STR):
-        take(&form, <uint64_t>find_byte(form, 0), &text)
-        take_byte(&form)
-        put_byte(out, VALUE_STR)
-        put_sized(out, text)
+    while not take_if(&form, KEY_END):
+        if count == 0x7F or not put_part_as_value(out, &form):
+            return False
         count += 1
     out.data[start + 1] = count
-    # A zero inside a string is followed by KEY_MORE, and so ends the loop too.
-    return take_if(&form, KEY_END) and not form.size
+    return not form.size
+
+
+cdef inline int put_part_as_value(Buffer* out, Span* rest) except -1:
+    """Take a part of a key, and write it if it is a string or a small natural number. Return whether it was."""
+    cdef Span text
+    cdef int tag = take_byte(rest)
+    if tag == KEY_STR:
+        take(rest, <uint64_t>find_byte(rest[0], 0), &text)
+        take_byte(rest)  # A zero inside a string is followed by KEY_MORE, which then begins no part.
+        put_byte(out, VALUE_STR)
+        put_sized(out, text)
+        return True
+    if not KEY_ZERO <= tag < KEY_ZERO + 8:
+        return False
+    put_int_value(out, take_big_endian(rest, tag - KEY_ZERO, False))
+    return True

@@ -74,6 +74,7 @@ class Speller:
         folder_cells: Iterable[int] = ...,
         mistakable: Iterable[bytes] = ...,
         treatments: bytes | None = ...,
+        copies_lines: bool = ...,
     ) -> None: ...
     @property
     def size_bytes(self) -> int: ...

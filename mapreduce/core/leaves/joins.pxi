@@ -18,13 +18,14 @@ from mapreduce.core.inline.values cimport (
     VALUE_BYTES, VALUE_DICT, VALUE_FLOAT, VALUE_INT, VALUE_LIST, VALUE_NONE, VALUE_OBJECT, VALUE_SMALL_INT,
     VALUE_STR, VALUE_TUPLE, take_count,
 )
-from mapreduce.core.leaves.datasets cimport Bucket, KeyCheck, Match
+from mapreduce.core.leaves.datasets cimport KeyCheck, Match
 from mapreduce.core.leaves.datasets cimport set_kinds  # in kinds.pxi
 from mapreduce.core.native cimport Buffer, DamagedFrame, Decoder, Record, Span, Stream, Writer, key_of
 
 
 cdef enum:
-    LOOKAHEAD = 16  # Buckets lie scattered in memory, so they are fetched so many turns ahead.
+    PLACES_PER_RECORD = 2
+    LOOKAHEAD = 16  # Places lie scattered in memory, so they are fetched so many turns ahead.
     MAX_LAYOUTS = 1000  # A census remembers so many lists of names.
     MAX_VALUE_DEPTH = 100
 
@@ -123,66 +124,108 @@ cdef class JoinTable:
 
     def __cinit__(self, KeyCheck check not None):
         self.check, self.decoder, self.frames = check, Decoder(), []
-        self.buckets.resize(1)
+        self.firsts.resize(1)
 
     @property
     def size_bytes(self):
-        """The memory that it takes once it is sealed, at most."""
-        return self.frame_bytes + self.records.size() * (2 * sizeof(Match) + 4 * sizeof(Bucket))
+        """About the memory that it takes once it is sealed."""
+        return self.frame_bytes + PLACES_PER_RECORD * self.count * sizeof(Match)
 
     def add(self, bytes frame not None):
-        cdef Record record
-        cdef Span rest = span_of(frame)
+        self.count += count_records(frame)
+        self.frame_bytes += len(frame)
         self.frames.append(frame)
-        self.frame_bytes += rest.size
-        while rest.size:
-            take_record(&rest, &record)
-            # Until the table is sealed, `next` holds the digest.
-            self.records.push_back(Match(record.form, record.value, record.count, hash_of(record.form)))
 
     def seal(self):
         """Make the hash table. Call it once, when all the frames have been added."""
-        cdef size_t number = self.records.size(), count = 2
-        cdef Match* match
-        cdef Bucket* bucket
-        cdef uint32_t digest
-        if self.buckets.size() > 1 or number >= 0x7FFFFFFF:
-            raise ValueError("a table is sealed once, with fewer than 2**31 records")
-        while count < 2 * number:
-            count *= 2
-        self.buckets.resize(count)
+        if self.firsts.size() > 1 or self.count >= 1 << 30:
+            raise ValueError("a table is sealed once, with fewer than 2**30 records")
+        self.firsts.resize(PLACES_PER_RECORD * self.count + 2)
         # The last goes in first, since each goes in front of its key's others.
-        while number:
-            if number > LOOKAHEAD:
-                prefetch(&self.buckets[self.records[number - LOOKAHEAD].next & (count - 1)])
-            match = &self.records[number - 1]
-            digest = match.next
-            bucket = self.bucket_for(match.form, digest)
-            match.next, bucket[0] = bucket.first, Bucket(digest, number)
-            number -= 1
+        for frame in reversed(self.frames):
+            self.put_in(frame)
+
+    cdef int put_in(self, bytes frame) except -1:
+        cdef vector[Match] added
+        cdef Record record
+        cdef Span start, rest = span_of(frame)
+        cdef Match* place
+        while rest.size:
+            start = rest
+            take_record(&rest, &record)
+            added.push_back(Match(Span(start.data, start.size - rest.size), hash_of(record.form), 0))
+        cdef size_t index = added.size()
+        while index:
+            index -= 1
+            if index >= LOOKAHEAD:
+                prefetch(&self.firsts[home_of(added[index - LOOKAHEAD].digest, self.firsts.size())])
+            place = self.place_for(form_in(added[index].record), added[index].digest)
+            if place.record.size:
+                self.later.push_back(place[0])
+                added[index].next = self.later.size()
+            place[0] = added[index]
+        return 0
 
     def matches(self, bytes form not None):
         """Yield the value of each record whose key has this form."""
-        cdef Py_ssize_t number = self.first_match(span_of(form))
-        while number:
-            for _ in range(self.records[number - 1].count):
-                yield self.decoder.whole(self.records[number - 1].value)
-            number = self.records[number - 1].next
+        cdef Match match
+        cdef Record record
+        self.find(span_of(form), &match)
+        while self.take_match(&match, &record):
+            for _ in range(record.count):
+                yield self.decoder.whole(record.value)
 
-    cdef Py_ssize_t first_match(self, Span form) except -1:
-        """Return the number of the first record whose key has this form, or 0 if there is none."""
-        return self.bucket_for(form, hash_of(form)).first if self.check.may_match(form) else 0
+    cdef int fetch_ahead(self, uint32_t* digests, size_t count) except -1:
+        """Have the processor fetch the places of the keys that have these hashes, and then their records."""
+        cdef size_t index, place, places = self.firsts.size()
+        for index in range(count):
+            prefetch(&self.firsts[home_of(digests[index], places)])
+        for index in range(count):
+            place = home_of(digests[index], places)
+            while place + 1 < places and self.firsts[place].record.size:
+                if self.firsts[place].digest == digests[index]:
+                    prefetch(self.firsts[place].record.data)
+                    prefetch(self.firsts[place].record.data + self.firsts[place].record.size - 1)
+                    break
+                place += 1
+        return 0
 
-    cdef inline Bucket* bucket_for(self, Span form, uint32_t digest) noexcept:
-        """Return a key's bucket, or the free one where it belongs."""
-        cdef size_t mask = self.buckets.size() - 1, place = digest & mask
-        cdef Bucket* bucket = &self.buckets[place]
-        while bucket.first:
-            if bucket.digest == digest and equal(self.records[bucket.first - 1].form, form):
-                break
-            place = (place + 1) & mask
-            bucket = &self.buckets[place]
-        return bucket
+    cdef int find(self, Span form, Match* match) except -1:
+        """Set `match` to the first record whose key has this form, and return whether there is one."""
+        match.record.size = 0
+        if self.check.may_match(form):
+            match[0] = self.place_for(form, hash_of(form))[0]
+        return match.record.size != 0
+
+    cdef int take_match(self, Match* match, Record* record) except -1:
+        """Take the record of a match, and move that on to the next. Return False if there was none."""
+        if not match.record.size:
+            return False
+        take_record(&match.record, record)
+        if match.next:
+            match[0] = self.later[match.next - 1]
+        return True
+
+    cdef inline Match* place_for(self, Span form, uint32_t digest) except NULL:
+        """Return the place of a key's first record, or the free one where that belongs."""
+        cdef size_t index = home_of(digest, self.firsts.size())
+        cdef Match* place = &self.firsts[index]
+        while place.record.size and not (place.digest == digest and equal(form_in(place.record), form)):
+            index = index + 1 if index + 1 < self.firsts.size() else 0
+            place = &self.firsts[index]
+        return place
+
+
+cdef inline size_t home_of(uint32_t digest, uint64_t places) noexcept:
+    """Return the first place that a key may have."""
+    return digest * places >> 32
+
+
+cdef inline Span form_in(Span record) except *:
+    cdef Span form
+    cdef uint64_t header = take_varint(&record)
+    take(&record, header >> 1, &form)
+    return form
 
 
 def ask(bytes frame not None, asker, Writer out not None):
@@ -223,6 +266,16 @@ def answer(Stream stream not None, Writer out not None):
             stream.advance()
     finally:
         release(&kinds)
+
+
+def count_records(bytes frame not None):
+    cdef Record record
+    cdef Span rest = span_of(frame)
+    cdef size_t count = 0
+    while rest.size:
+        take_record(&rest, &record)
+        count += 1
+    return count
 
 
 def first_form(bytes frame not None):

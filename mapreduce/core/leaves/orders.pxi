@@ -21,16 +21,6 @@ cdef class NewFrame:
         release(&self.key)
 
 
-def count_records(bytes frame not None):
-    cdef Record record
-    cdef Span rest = span_of(frame)
-    cdef size_t count = 0
-    while rest.size:
-        take_record(&rest, &record)
-        count += 1
-    return count
-
-
 def with_positions(bytes frame not None, uint64_t first, seed):
     """Return a frame that has no forms, with each key replaced by its record's position, from `first`.
 

@@ -9,7 +9,7 @@ from mapreduce.frozen import frozen
 from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.sinks.blocks import BlockSender, Partitioner
 
-TABLE_BYTES_PER_RECORD = 80  # about what a table takes besides the records' own bytes
+TABLE_BYTES_PER_RECORD = 48  # about what a table takes besides the records' own bytes
 
 
 class SideCensus(NamedTuple):
