@@ -17,8 +17,7 @@ def is_long_english(document: dict[str, Any]) -> bool:
 def run(job: str, source: str, output: str) -> mr.Result:
     match job:
         case "words":
-            counts = mr.read_text(source).flat_map(str.split).count_values()
-            return counts.map(lambda each: f"{each.value}\t{each.count}").write_text(output)
+            return mr.read_text(source).flat_map(str.split).count_values().write_csv(output)
         case "revenue":
             sales = mr.read_csv(source).map(
                 lambda sale: (sale["product"], int(sale["quantity"]) * int(sale["cents"]))

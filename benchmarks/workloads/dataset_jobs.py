@@ -33,7 +33,7 @@ def as_steps(
 
 def words(bench: Bench) -> list[Contender]:
     source = datasets.text(bench, bench.scaled(500 * MB))
-    steps = as_steps(bench, "wordcount_sum", source, answers.escaped_counts)
+    steps = as_steps(bench, "wordcount_csv", source, answers.counts)
     return [steps, as_dataset(bench, "words", source, read=answers.counts)]
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from framework.blocks import BadFrame, FrameWriter, read_frames
 from framework.errors import BlockLost, ScratchDamaged, WorkerFault, reporting_full_scratch
@@ -85,6 +85,15 @@ class SpillFile:
         with self._spills.guard(self.path), self.path.open("rb") as file:
             file.seek(extent.offset)
             yield from read_frames(file, extent.salt, extent.size_bytes)
+
+    def read_from(self, file: BinaryIO, extent: Extent) -> list[bytes]:
+        """Return the frames of one sequence from this file, which the caller keeps open for many reads."""
+        try:
+            file.seek(extent.offset)
+            return list(read_frames(file, extent.salt, extent.size_bytes))
+        except (BadFrame, OSError):
+            with self._spills.guard(self.path):  # Entering it takes longer than a short read does.
+                raise
 
     def remove(self) -> None:
         """Delete the file."""

@@ -15,6 +15,7 @@ from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Scan, Shuffle
 from mapreduce.tasks.calling.compiling import is_users
 from mapreduce.tasks.calling.process_setup import has_process_setup
 from mapreduce.tasks.wrappers.base import Wrapper
+from mapreduce.tasks.wrappers.composed import Composed
 
 
 def how_it_runs(graph: Graph, number: NodeId) -> Iterator[str]:
@@ -41,6 +42,10 @@ def _compiled(code: Code, method: str) -> Iterator[str]:
         yield "compiled, if its `__call__` can be and what it holds is plain data"
         return
     has_setup = overrides(code, "setup") or has_process_setup(code)
+    if isinstance(code, Composed):
+        code.parts = list(map(copy, code.parts))
+        for part in code.parts:
+            vars(part)["context"] = context
     try:
         program = translate(
             getattr(code, method), context, is_reducer=method == "reduce", is_rehearsal=has_setup
@@ -48,12 +53,11 @@ def _compiled(code: Code, method: str) -> Iterator[str]:
     except Refusal as refusal:
         yield f"interpreted, since {refusal.reason()}"
         return
-    if isinstance(code, Wrapper) and has_setup:  # It is a join, whose code is all ours.
-        yield "compiled"
-        return
-    yield "compiled, if what its setup makes is plain data" if has_setup else "compiled"
+    is_certain = isinstance(code, Wrapper) or not has_setup  # A wrapper's setup is ours.
+    yield "compiled" if is_certain else "compiled, if what its setup makes is plain data"
     for instruction in program.left_to_python():
-        yield f"left to Python: a record for which {instruction.place} {instruction.reason}"
+        if instruction.place:  # Otherwise it is ours, and is for a task's first record.
+            yield f"left to Python: a record for which {instruction.place} {instruction.reason}"
 
 
 def _pruned(node: Map, source: object) -> Iterator[str]:

@@ -8,7 +8,7 @@ do, such as a handler or a rare `print`, is simply left to Python.
 |---|---|
 | `program` | instructions, constants, and the bindings that say whether a program still holds |
 | `builder` | registers, labels, and the instructions so far |
-| `peephole` | takes needless instructions out |
+| `peephole`, `originals` | take needless instructions out |
 | `deques`, `result_lists` | rewrite a function into a simpler one that does the same |
 | `names` | what a name stands for: a variable, or an object that is known |
 | `expressions`, `loops`, `texts`, `patterns`, `calls`, `statements` | the translator, each on the last |

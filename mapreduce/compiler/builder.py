@@ -117,7 +117,8 @@ class Builder:
         self.add("end")
         code: list[Instruction] = []
         places: dict[Label, int] = {0: 0}
-        for instruction in simplified(self._code):
+        literals = {register: self._constants[-register - 1] for register in self._literals.values()}
+        for instruction in simplified(self._code, literals):
             if instruction.name == "label":
                 places[instruction.destination] = len(code)
             else:

@@ -47,6 +47,7 @@ class Expressions(ABC):
     def __init__(self, scope: Scope, contexts: Sequence[Context | None], *, is_rehearsal: bool) -> None:
         self.builder, self.scope = Builder(), scope
         self._contexts, self._is_rehearsal = contexts, is_rehearsal
+        self._attributes: dict[tuple[int, str], tuple[object, Known]] = {}  # It keeps each owner alive.
 
     @abstractmethod
     def call(self, node: ast.Call) -> Register:
@@ -149,7 +150,9 @@ class Expressions(ABC):
     def _attribute(self, owner: object, name: str) -> Known:
         if isinstance(owner, type) and pure.is_pure_function(owner):  # A built-in class cannot change.
             return Known(getattr(owner, name, MISSING))
-        return attribute_of(owner, name)
+        if (id(owner), name) not in self._attributes:  # Each is asked for many times, and is slow to find.
+            self._attributes[id(owner), name] = owner, attribute_of(owner, name)
+        return self._attributes[id(owner), name][1]
 
     @staticmethod
     def _side_input(context: Context, name: str) -> object:

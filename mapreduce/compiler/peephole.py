@@ -1,46 +1,30 @@
 """Takes needless instructions out of a program whose destinations are still labels."""
 
 from collections import Counter
+from collections.abc import Mapping
 
+from mapreduce.compiler.originals import reading_originals
 from mapreduce.compiler.program import KEY, VALUE, Instruction, Register
 
 _JUMPS = ("jump", "jump_if", "jump_unless", "next", "step")
-_WRITTEN = {"next": slice(1, 2), "step": slice(1), "unpack": slice(1, None)}  # the operands that each changes
 
 
-def simplified(code: list[Instruction]) -> list[Instruction]:
-    """Return a program that does the same with fewer instructions."""
+def simplified(code: list[Instruction], literals: Mapping[Register, object]) -> list[Instruction]:
+    """Return a program that does the same with fewer instructions. `literals` are its fixed constants."""
     code = _without_idle_labels(_without_idle_jumps(_without_needless_checks(code)))
-    return _merged(_without_unread_moves(_reading_originals(_merged(code))))
+    return _merged(_without_unread_results(reading_originals(_merged(code), literals)))
 
 
-def _reading_originals(code: list[Instruction]) -> list[Instruction]:
-    """Have instructions read a register in place of a copy of it, up to the next label."""
-    originals: dict[Register, Register] = {}
-    changed: list[Instruction] = []
-    for instruction in code:
-        if instruction.name == "label":
-            originals.clear()
-        places = range(len(instruction.operands))[_WRITTEN.get(instruction.name, slice(0))]
-        written = {instruction.target, *(instruction.operands[place] for place in places)}
-        if originals:
-            operands = tuple(
-                each if place in places else originals.get(each, each)
-                for place, each in enumerate(instruction.operands)
-            )
-            instruction = instruction._replace(operands=operands)
-            originals = {
-                copy: source for copy, source in originals.items() if written.isdisjoint((copy, source))
-            }
-        if instruction.name == "move" and instruction.operands != (instruction.target,):
-            (originals[instruction.target],) = instruction.operands
-        changed.append(instruction)
-    return changed
-
-
-def _without_unread_moves(code: list[Instruction]) -> list[Instruction]:
-    read = {register for each in code for register in each.operands}
-    return [each for each in code if each.name != "move" or each.target in read]
+def _without_unread_results(code: list[Instruction]) -> list[Instruction]:
+    """Leave out each copy, tuple and dict that nothing reads."""
+    reads = Counter(register for each in code for register in each.operands)
+    kept = []
+    for instruction in reversed(code):
+        if instruction.name in ("move", "tuple_of", "dict_of") and not reads[instruction.target]:
+            reads.subtract(instruction.operands)
+        else:
+            kept.append(instruction)
+    return kept[::-1]
 
 
 def _without_idle_labels(code: list[Instruction]) -> list[Instruction]:
@@ -64,7 +48,7 @@ def _merged(code: list[Instruction]) -> list[Instruction]:
 def _as_one(first: Instruction, second: Instruction) -> Instruction | None:
     if second.name == "move" and first.name != "clear":
         return first._replace(target=second.target)
-    if first.name == ".split" and second.name in ("sequence", "iterable"):  # It is a list already.
+    if first.name == ".split" and second.name in ("sequence", "iterable", "records_in"):  # It is a list.
         return first._replace(target=second.target)
     if (first.name, len(first.operands), second.name) == (".split", 1, "len") and not second.keywords:
         return first._replace(name="count_words", target=second.target, definition=None)

@@ -12,7 +12,6 @@ from mapreduce.compiler.program import Refusal, Register
 from mapreduce.compiler.statements import Callee, Statements, is_ours
 from mapreduce.context import context
 from mapreduce.core import primitives
-from mapreduce.core.leaves.datasets import JoinTable
 
 # The evaluator has an operation of the same name for each of these.
 _OPERATIONS = (primitives.as_dict, primitives.comparable, primitives.extended)
@@ -49,13 +48,13 @@ class Primitives(Statements):
         if any(function is each for each in _OPERATIONS):
             return self.operate(function, *map(self.value, node.args))
         if any(function is each for each in _LOOK_UPS):
-            return self.native(function.__name__, self._table(node.args[0]), self.value(node.args[1]))
+            table = self.builder.constant(self.fixed(self.known(node.args[0]) or Known(MISSING)))
+            return self.native(function.__name__, table, self.value(node.args[1]))
         if not is_pure(function):
             raise Refusal(f"calls {getattr(function, '__qualname__', type(function).__name__)}")
         if isinstance(function, MethodDescriptorType) and function.__objclass__ is str:
-            text = self.value(node.args[0])  # As a method, `str.split` has an operation.
-            self.builder.require(self.operate(isinstance, text, self.builder.constant(str)))
-            node = ast.Call(ast.Attribute(Held(text), function.__name__, ast.Load()), node.args[1:], [])
+            # As a method, the likes of `str.split` have operations.
+            return self.builder.operate(f".{function.__name__}", function, list(map(self.value, node.args)))
         return super().call(node)
 
     def _fields(self, getter: primitives.Getter, record: Register) -> Register:
@@ -67,12 +66,6 @@ class Primitives(Statements):
         if isinstance(getter, primitives.Selection):
             return self.operate(primitives.named, self.builder.literal(getter.names), self.whole(values))
         return self.whole(values)
-
-    def _table(self, node: ast.expr) -> Register:
-        table = self.fixed(self.known(node) or Known(MISSING))
-        if not (isinstance(table, JoinTable) or self._is_rehearsal):
-            raise Refusal("has its table on disk")
-        return self.builder.constant(table)
 
     def is_lazy(self, node: ast.expr) -> bool:
         return self._called(node) is primitives.as_pairs or super().is_lazy(node)
@@ -89,13 +82,20 @@ class Primitives(Statements):
 
         self._each_record(node.args[0], as_pair)
 
+    def _frozen(self, item: Operand) -> Operand:
+        """Freeze an item of a list that is never made. Python would finish the list before it is used."""
+        if isinstance(item, tuple):
+            return tuple(map(self._frozen, item))
+        self.native("freeze", item)
+        return item
+
     def _each_record(self, result: ast.expr | None, body: Body) -> None:
         """Translate a loop over a function's records. A list that is written out there is never made."""
         if result is None or literal_in(result) is None:
             return
         match result:
             case ast.ListComp():
-                self.generate(result, lambda: body(self.operand(result.elt)))
+                self.generate(result, lambda: body(self._frozen(self.operand(result.elt))))
             case ast.IfExp():
                 self.choose(result, lambda branch: self._each_record(branch, body))
             case _ if self.is_lazy(result):

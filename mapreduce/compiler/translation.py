@@ -15,7 +15,7 @@ from mapreduce.compiler.names import Held, Operand, Scope, names_set_in
 from mapreduce.compiler.primitives import Primitives
 from mapreduce.compiler.program import KEY, VALUE, Program, Refusal, Register
 from mapreduce.compiler.result_lists import as_generator
-from mapreduce.compiler.statements import Callee, OnReturn, callee_of
+from mapreduce.compiler.statements import Callee, OnReturn, callee_of, is_ours
 from mapreduce.context import Context
 
 
@@ -33,8 +33,10 @@ def translate(
     only shows that there will be one.
     """
     with _refusing():
-        callee = callee_of(function)
+        pieces = _pieces_of([function])
+        callee = pieces[0].callee
         translator = _Translator(_scope_for(callee), [context], is_rehearsal=is_rehearsal)
+        translator.pieces = pieces
         if is_reducer:
             values = translator.sorted_values(sort_values) if sort_values else VALUE
             # The function may set its parameters, and its result goes with the key that it was given.
@@ -55,12 +57,28 @@ class Link(NamedTuple):
 def translate_chain(links: Sequence[Link]) -> Program:
     """Return one program that does the work of all these mappers, or raise Refusal."""
     with _refusing():
-        callees = [callee_of(link.function) for link in links]
+        pieces = _pieces_of([link.function for link in links])
         contexts = [link.context for link in links]
-        translator = _Translator(_scope_for(callees[0]), contexts, is_rehearsal=False)
-        translator.links, translator.callees = links, callees
-        translator.write_function(callees[0], KEY, VALUE, translator.return_pairs)
+        translator = _Translator(_scope_for(pieces[0].callee), contexts, is_rehearsal=False)
+        translator.links, translator.pieces = links, pieces
+        translator.write_function(pieces[0].callee, KEY, VALUE, translator.return_pairs)
         return translator.builder.finish(functions=len(links))
+
+
+class _Piece(NamedTuple):
+    """A function that is written out where the one before gives a pair."""
+
+    callee: Callee
+    link: int  # A link has one piece, unless it is composed of several of a dataset's operations.
+
+
+def _pieces_of(functions: Sequence[object]) -> list[_Piece]:
+    pieces = []
+    for link, function in enumerate(functions):
+        callee = callee_of(function)
+        parts = getattr(callee.given[0], "parts", ()) if is_ours(callee.function) and callee.given else ()
+        pieces += [_Piece(callee_of(part.map), link) for part in parts] or [_Piece(callee, link)]
+    return pieces
 
 
 def _scope_for(callee: Callee) -> Scope:
@@ -96,7 +114,8 @@ class _Translator(Primitives):
     """Adds the ways in which a job's own function gives its pairs."""
 
     links: Sequence[Link] = ()
-    callees: Sequence[Callee] = ()  # the function of each link
+    pieces: Sequence[_Piece]
+    _piece = 0  # the index of the one that is being translated
     _unchanged: tuple[tuple[Register, Register], ...] = ()  # the parameters that stay as given
 
     def write_function(self, callee: Callee, key: Register, value: Register, on_return: OnReturn) -> None:
@@ -121,19 +140,29 @@ class _Translator(Primitives):
             whole, pair = self.whole(pair), (self.builder.register(), self.builder.register())
             self.builder.add("unpack", whole, *map(self.whole, pair))
         key, value = map(self.whole, pair)
-        if self.position + 1 < len(self.links):
-            self._pass_on(key, value)
-        else:
+        if self._piece + 1 == len(self.pieces):
             self.builder.add("emit", key, value)
+            return
+        self._piece += 1
+        try:
+            callee, link = self.pieces[self._piece]
+            if link == self.position:
+                self.write_function(
+                    callee, self.builder.copy(key), self.builder.copy(value), self.return_pairs
+                )
+            else:
+                self._pass_on(callee, key, value)
+        finally:
+            self._piece -= 1
 
-    def _pass_on(self, key: Register, value: Register) -> None:
+    def _pass_on(self, callee: Callee, key: Register, value: Register) -> None:
         """Write out the next link's function, in the place where this one gives a pair."""
         # A pair that a filter only lets through has been sealed already, so `pass` gets nothing to seal.
         unseen = [self.builder.literal(None)] * 2 if (key, value) in self._unchanged else [key, value]
         self.builder.add("pass", *unseen, self.builder.literal(self.position))
         self.position += 1
         try:
-            link, callee = self.links[self.position], self.callees[self.position]
+            link = self.links[self.position]
             own = partial(self.native, "thawed") if link.may_change else self.builder.copy
             key, value = own(key), own(value)
             if not (link.may_change or _sets_a_parameter(callee)):

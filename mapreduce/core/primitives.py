@@ -7,11 +7,14 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 from operator import itemgetter
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from mapreduce.core import folding
 from mapreduce.core.errors import BadValue, short_repr
 from mapreduce.core.native import encode_key
+
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.datasets import JoinTable
 
 Name = str | int  # of a field, or its position in a tuple
 Row = dict[Any, Any]
@@ -125,18 +128,11 @@ def comparable(value: Any) -> Any:
     return value
 
 
-class Table(Protocol):
-    """Holds the records of a join's right side that one task needs."""
-
-    def matches(self, form: bytes) -> Iterator[Any]:
-        """Yield the records whose key has this form, in their order."""
-
-
-def matches(table: Table, key: Any) -> Iterator[Any]:
+def matches(table: "JoinTable", key: Any) -> Iterator[Any]:
     return table.matches(encode_key(key))
 
 
-def has_match(table: Table, key: Any) -> bool:
+def has_match(table: "JoinTable", key: Any) -> bool:
     return any(True for _ in matches(table, key))
 
 

@@ -78,6 +78,13 @@ class Sorter:
             runs = [self._write(self._merge(runs[i : i + width])) for i in range(0, len(runs), width)]
         return self._merge(runs)
 
+    def grouped(self) -> Stream:
+        """Do as `stream` does, for a caller that only needs each key's records to come together."""
+        if self._runs:
+            return self.stream()
+        table, self._table = self._table, Table()
+        return table.as_added()
+
     def groups(self, stream: Stream | None = None) -> Groups:
         """Return each key with its values: of what has been added, or of a stream that is sorted."""
         return Groups(stream or self.stream(), max(self._budget_bytes // 2, MIN_BYTES), self._page_out)

@@ -17,7 +17,7 @@ from mapreduce.core.leaves.evaluator cimport MAX_ARENA_BYTES, Arena  # in values
 
 cdef enum:
     RECORDS_AHEAD = 32
-    CACHED_TABLE_BYTES = 256 << 10  # A smaller table stays in the processor's cache by itself.
+    CACHED_TABLE_BYTES = 128 << 10  # A table of fewer records' bytes stays in the processor's cache.
 
 
 @cython.final
@@ -37,6 +37,8 @@ cdef class LookAhead:
         cdef uint32_t[RECORDS_AHEAD] digests
         cdef size_t count = 0
         cdef Py_ssize_t index, present = records.taken
+        if self.table.frame_bytes < CACHED_TABLE_BYTES:
+            return 0
         self.arena.clear()
         try:
             for index in range(present, min(present + RECORDS_AHEAD, records.count + 1)):
@@ -63,10 +65,10 @@ cdef class LookAhead:
 
 
 cdef LookAhead look_ahead_for(program):
-    """Return the LookAhead of a program's first large table, or None if its keys are not simply found."""
+    """Return the LookAhead of a program's first table, or None if its keys are not simply found."""
     cdef LookAhead ahead = LookAhead()
     table, name = program.first_look_up()
-    if type(table) is not JoinTable or table.size_bytes < CACHED_TABLE_BYTES:
+    if type(table) is not JoinTable:
         return None
     ahead.table = table
     borrow(ahead.lasting, name, &ahead.name)

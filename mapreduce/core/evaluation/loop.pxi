@@ -85,7 +85,7 @@ cdef class CompiledLoop(Loop):
     cdef Machine used  # the same, even after that
     cdef object supervisor, races  # a Compiling and a Races, of tasks/calling
     cdef Records source
-    cdef LookAhead ahead  # None unless the program looks its records up in a large table
+    cdef LookAhead ahead  # None unless the program looks its records up in a join's table
     cdef bint looks_ahead  # The source's records are cheap to view twice.
     cdef bint may_change_constants  # Taking a record from the source may run the user's code.
     cdef bint is_stale  # The user's code has run since the constants were last checked.

@@ -117,9 +117,9 @@ cdef int set_sorted_items(Arena arena, Box* box, Value* parts, int depth) except
 
 
 cdef inline JoinTable table_in(Value* value):
-    if value.tag != FOREIGN:
+    if value.tag != FOREIGN or (<JoinTable?>(<object>value.to.object)).on_disk is not None:
         give_up()
-    return <JoinTable?>(<object>value.to.object)
+    return <JoinTable>value.to.object
 
 
 cdef inline int find_match(Arena arena, JoinTable table, Value* key, Match* match) except -1:

@@ -26,6 +26,7 @@ cdef class JoinTable:
     cdef KeyCheck check
     cdef Decoder decoder
     cdef list frames
+    cdef public object on_disk
     cdef size_t frame_bytes, count
     cdef vector[Match] firsts, later
 

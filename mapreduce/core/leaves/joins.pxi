@@ -120,11 +120,21 @@ cdef int skip_value(Span* rest, int depth) except -1:
 
 @cython.final
 cdef class JoinTable:
-    """Finds the records that have a key, in the order that they were added. It points into their frames."""
+    """Finds the records that have a key, in the order that they were added. It points into their frames.
+
+    If they are too many, it holds none, and `on_disk` has an object whose `matches` finds them.
+    """
 
     def __cinit__(self, KeyCheck check not None):
-        self.check, self.decoder, self.frames = check, Decoder(), []
-        self.firsts.resize(1)
+        self.check, self.decoder = check, Decoder()
+        self.clear()
+
+    def clear(self):
+        """Forget all records, so that others can be added."""
+        self.firsts.assign(1, Match(Span(NULL, 0), 0, 0))
+        self.later.clear()
+        self.frames, self.on_disk = [], None
+        self.frame_bytes = self.count = 0
 
     @property
     def size_bytes(self):
@@ -170,7 +180,8 @@ cdef class JoinTable:
         """Yield the value of each record whose key has this form."""
         cdef Match match
         cdef Record record
-        self.find(span_of(form), &match)
+        if not self.find(span_of(form), &match) and self.on_disk is not None and self.check.allows(form):
+            yield from self.on_disk.matches(form)
         while self.take_match(&match, &record):
             for _ in range(record.count):
                 yield self.decoder.whole(record.value)
@@ -240,7 +251,7 @@ def ask(bytes frame not None, asker, Writer out not None):
 def answer(Stream stream not None, Writer out not None):
     """Write each right record to the partition of every task that asks for it. Pause when `out` is full.
 
-    The stream has each key's asks, in ascending order, before its right records.
+    The stream has each key's asks before its right records, and those of one asker together.
     """
     cdef vector[uint32_t] askers
     cdef Buffer kinds = Buffer(NULL, 0, 0)

@@ -13,6 +13,7 @@ from mapreduce.tasks.joins.indexing import Indexing, TakeCensus
 from mapreduce.tasks.joins.matching import Answer, Ask
 from mapreduce.tasks.joins.probes import Joining, SameShared
 from mapreduce.tasks.joins.tables import Askers, IndexedSide
+from mapreduce.tasks.wrappers.composed import parts_of
 
 
 def lower_index(lowering: Stages, number: NodeId, node: Index) -> IndexedSide:
@@ -28,13 +29,14 @@ def lower_match(lowering: Stages, node: Match, feeds: list[Fed]) -> IndexedSide:
     """Add the stages that ask for the matches of each task of these feeds, and the one that answers."""
     by_stage = {cast(StepFeed, fed.feed).stage: fed for fed in feeds}
     firsts = first_numbers({stage: fed.count for stage, fed in by_stage.items()})
-    askers = Askers(firsts, lowering.builder.reserve("match"), node.least_bytes)
+    tasks = max(1, sum(fed.count.most for fed in feeds))
+    askers = Askers(firsts, tasks, lowering.builder.reserve("match"), node.least_bytes)
     right = dataclasses.replace(lowering.indexed[node.index], askers=askers)
     asks = names_of(
         lowering.add(
             node.step,
             "ask",
-            Ask(stage, right),
+            Ask(stage, askers, right),
             fed.count,
             reads=(*fed.reads, right.census_stage),
             role="minor",
@@ -44,16 +46,24 @@ def lower_match(lowering: Stages, node: Match, feeds: list[Fed]) -> IndexedSide:
     count = TaskCount.fixed(right.buckets)
     if node.least_bytes:
         count = TaskCount(((0, 0), (node.least_bytes, right.buckets)), by=right.stages)
-    body = Answer(asks, max(1, sum(fed.count.most for fed in feeds)), right)
-    tasks = [Task(label=f"bucket {bucket}") for bucket in range(right.buckets)]
-    lowering.add(node.step, "match", body, count, tasks, reads=(*asks, *right.stages), name=askers.answers)
+    buckets = [Task(label=f"bucket {bucket}") for bucket in range(right.buckets)]
+    lowering.add(
+        node.step,
+        "match",
+        Answer(asks, askers, right),
+        count,
+        buckets,
+        reads=(*asks, *right.stages),
+        name=askers.answers,
+    )
     return right
 
 
 def checks_of(graph: Graph) -> list[SameShared]:
     """Return what the commit must check of the job's joins."""
     return [
-        SameShared(node.step.number, node.mapper.label)
+        SameShared(node.step.number, part.label)
         for _, node in graph.each(Map)
-        if isinstance(node.mapper, Joining)
+        for part in parts_of(node.mapper)
+        if isinstance(part, Joining)
     ]

@@ -9,13 +9,13 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import groupby
 from typing import cast
 
 from msgspec.structs import replace
 
 from framework.plan import Demand, Read, Role, Task
-from mapreduce.config import TableMapper
+from mapreduce.config import Mapper, TableMapper
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import stage_demand
 from mapreduce.planning.lowering.tasks import Added, Head, Lowered, Tail, names_of
@@ -33,8 +33,8 @@ from mapreduce.tasks.sinks.blocks import Shuffling
 from mapreduce.tasks.sinks.fused import FirstOfFused, Fused
 from mapreduce.tasks.sinks.materializing import Materializing
 from mapreduce.tasks.sinks.sink import Sink
-
-FUSED_NAMES = " + "  # between the names of the steps that share a stage
+from mapreduce.tasks.wrappers.base import FUSED_NAMES
+from mapreduce.tasks.wrappers.composed import Composed
 
 
 class Stages(ABC):
@@ -45,7 +45,7 @@ class Stages(ABC):
         self.stored: dict[NodeId, list[Added]] = {}  # the stages that hold each node's pairs, in order
         self.lowered: list[Lowered] = []
         self.indexed: dict[NodeId, IndexedSide] = {}
-        self.asked: dict[tuple[StepSettings, NodeId], IndexedSide] = {}  # for each join that has a `Match`
+        self.asked: dict[tuple[int, NodeId], IndexedSide] = {}  # by step, for the joins with a `Match`
         # A stage's name seeds its random numbers, so it must not depend on what else is fused.
         self._names = {number: builder.reserve("map") for number, _ in graph.each(Map)}
         self._names |= {number: builder.reserve("reduce") for number, _ in graph.each(Reduce)}
@@ -179,11 +179,9 @@ class Stages(ABC):
             is_fused=is_fused,
             lends_values=node.lends_values,
         )
-        mapper = node.mapper
-        if isinstance(mapper, Probe):
-            sides = {name: self._indexed_side(side, node.step) for name, side in node.step.sides.items()}
-            mapper = mapper.with_sides(sides, node.step.number)
-        return MapperSpec(mapper, f"map {number}", settings, self.limit_for(number))
+        return MapperSpec(
+            self._with_sides(node.mapper, node.step), f"map {number}", settings, self.limit_for(number)
+        )
 
     def limit_for(self, reader: NodeId) -> int | None:
         """Return how many records a node is to take if that is not all, as in a trial."""
@@ -201,11 +199,21 @@ class Stages(ABC):
         whole = Gather(stages, Materializing(), step.budget_bytes)
         return (self.add(step, "copy", whole, ONE_TASK, reads=stages, role="minor").name,)
 
+    def _with_sides(self, mapper: Mapper, step: StepSettings) -> Mapper:
+        """Return a mapper in which any join knows where its sides are."""
+        if isinstance(mapper, Composed):
+            return Composed(mapper.label, [self._with_sides(part, step) for part in mapper.parts])
+        if not isinstance(mapper, Probe):
+            return mapper
+        sides = {name: self._indexed_side(side, step) for name, side in step.sides.items()}
+        return mapper.with_sides(sides, step.number)
+
     def _indexed_side(self, side: NodeId, step: StepSettings) -> IndexedSide:
-        return self.asked.get((step, side), self.indexed[side])
+        return self.asked.get((step.number, side), self.indexed[side])
 
 
 def _names_of(steps: list[StepSettings]) -> list[str]:
     """Return the names of a stage's steps. One operation on a dataset may be several steps in a row."""
-    later = (step for last, step in pairwise(steps) if not (step.is_dataset and step.name == last.name))
-    return [step.name for step in (steps[0], *later)]
+    if not steps[-1].is_dataset:
+        return [step.name for step in steps]
+    return [name for name, _ in groupby(name for step in steps for name in step.name.split(FUSED_NAMES))]

@@ -38,6 +38,7 @@ from mapreduce.storage.output import Output
 from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines
 from mapreduce.tasks.feeds.positions import PositionFeed
 from mapreduce.tasks.feeds.steps import StepFeed
+from mapreduce.tasks.joins.matching import MatchedFeed
 from mapreduce.tasks.map_task import MapTask
 from mapreduce.tasks.output.commit import CommitParts, Destination
 from mapreduce.tasks.sinks.materializing import Materializing
@@ -162,6 +163,10 @@ class Lowering(Stages):
         slots = node.step.slots if may_split else 1
         count = stored.count.changed(lambda tasks: tasks * ways_to_share(tasks, slots))
         tasks, aligned = (Task(),) * count.most, Read(stored.name, aligned=True)
+        if isinstance(match := self.graph[node.source], Match) and (
+            right := self.asked.get((match.step.number, match.index))
+        ):
+            return Fed(MatchedFeed(stored.name, right), count, tasks, (aligned,))
         if node.source in self._numbered:
             numbering = self._numbered[node.source][stored.name]
             return Fed(numbering, count, tasks, (aligned, Read(numbering.numbered)))
@@ -178,7 +183,7 @@ class Lowering(Stages):
         """Add the stages that store a join's left side, and bring each task of the join its matches."""
         self.stored[probe.source] = self.into(node.source, Tail(Materializing(), probe.source))
         feeds = self.feeds(number, may_split=probe.may_split)
-        self.asked[node.step, node.index] = joins.lower_match(self, node, feeds)
+        self.asked[node.step.number, node.index] = joins.lower_match(self, node, feeds)
 
     def _tabulate(self, number: NodeId, node: Tabulate) -> None:
         """Add the stages that store a node's pairs as tables, and one that agrees on their types."""

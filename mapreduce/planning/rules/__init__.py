@@ -2,6 +2,7 @@
 
 from mapreduce.planning.nodes import Graph
 from mapreduce.planning.rules.column_types import keep_column_types
+from mapreduce.planning.rules.composing import compose_operations
 from mapreduce.planning.rules.fields import prune_fields
 from mapreduce.planning.rules.first_records import keep_first_of_sorts
 from mapreduce.planning.rules.folders import skip_folders
@@ -27,6 +28,7 @@ RULES = (
     lend_unchanged_values,
     fold_reducers,
     skip_line_counts,
+    compose_operations,
 )
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from framework.errors import TaskError, sendable
+from framework.errors import TaskError, sendable, with_step
 from framework.executor.context import TaskContext
 from framework.plan import Metrics
 from mapreduce.config import Mapper, overrides
@@ -17,8 +17,9 @@ from mapreduce.core.errors import iterate_pairs
 from mapreduce.core.native import PairList
 from mapreduce.errors import SKIP_HINT, facts_of, located
 from mapreduce.frozen import frozen
-from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, cause, describe
+from mapreduce.tasks.calling.errors import NOT_A_RECORDS_FAULT, cause, describe, place_of_record
 from mapreduce.tasks.wrappers.base import Wrapper
+from mapreduce.tasks.wrappers.composed import Composed
 
 SKIPPED = "skipped_records"
 IN_DOUBT = "skips_in_doubt"  # the statistic for skips that may have lost other records too
@@ -77,8 +78,17 @@ class BadRecords:
 
     def described(self, place: str, error: BaseException) -> str:
         """Return the message for an error of the mapper."""
-        caller = self._mapper.label.caller if isinstance(self._mapper, Wrapper) else ""
-        return describe(error, self._phase, place, self._task, caller)
+        mapper = self._mapper
+        if not isinstance(mapper, Composed):
+            caller = mapper.label.caller if isinstance(mapper, Wrapper) else ""
+            return describe(error, self._phase, place, self._task, caller)
+        label = mapper.parts[-1].label  # If no part has raised the error, the last one's pair was refused.
+        if mapper.failure and mapper.failure.error is error:
+            label = mapper.parts[mapper.failure.part].label
+            if mapper.failure.part:
+                place = place_of_record(mapper.failure.record, facts_of(place).get("source", place))
+        message = describe(error, self._phase, place, self._task, label.caller)
+        return located(with_step(message, label.shown), message)
 
     def _spend(
         self, place: str, reason: str, message: str, error: BaseException | None, *, advises_skipping: bool

@@ -52,6 +52,15 @@ def nowhere() -> str:
     return ""
 
 
+def place_of_record(record: Any, source: str) -> str:
+    """Return the place of a dataset's record, given that of the input that it follows from, if known.
+
+    Its key is ours, and it may have lost the fields by which a person would know it.
+    """
+    text = f"the record {short_repr(record)}"
+    return located(f"{text}, from {source}" if source else text, source, record=record, source=source)
+
+
 def heading(phase: str, place: str) -> str:
     """Return the first line of a job's error."""
     return f"Job failed in {phase}, at {place}" if place else f"Job failed in {phase}"

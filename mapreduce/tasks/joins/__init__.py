@@ -6,6 +6,7 @@ The left side is never shuffled. So its order stays, and the rows of a hot key s
    fields and the kinds of their keys.
 2. If it is small, each left task takes all of it.
 3. Otherwise each left task **asks** for its keys, and a task for each bucket **answers** with their records.
+   It asks in **rounds**, each of so few records that their matches are likely to fit in its memory.
 
 Either way a task looks its records up in a table, so the result has the same bytes.
 """

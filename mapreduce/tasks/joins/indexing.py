@@ -17,6 +17,7 @@ class SideCensus(NamedTuple):
 
     keys: dict[bytes, Any]  # one key of each kind
     names: tuple[Any, ...]  # of the fields that any record has
+    records: int
     table_bytes: int  # what a table of them all would take
 
 
@@ -35,7 +36,9 @@ class Indexing:
         sender.finish()
         table_bytes = sender.writer.emitted_bytes + TABLE_BYTES_PER_RECORD * sender.writer.pairs
         task.emitted_bytes += table_bytes
-        task.blocks.append(self.buckets, dumps((census.keys, census.places, table_bytes)))
+        task.blocks.append(
+            self.buckets, dumps((census.keys, census.places, sender.writer.pairs, table_bytes))
+        )
 
 
 @frozen
@@ -48,12 +51,13 @@ class TakeCensus:
     def __call__(self, task: TaskContext) -> None:
         keys: dict[bytes, Any] = {}
         places: dict[Any, int] = {}
-        table_bytes = 0
+        records = table_bytes = 0
         for stage in self.stages:
-            for its_keys, its_places, its_bytes in map(loads, task.frames(stage, self.buckets)):
+            for its_keys, its_places, its_records, its_bytes in map(loads, task.frames(stage, self.buckets)):
                 keys = its_keys | keys
                 places |= {name: min(place, places.get(name, place)) for name, place in its_places.items()}
+                records += its_records
                 table_bytes += its_bytes
         # Unlike the order in which they were met, this does not depend on how the input was divided.
         names = sorted(places, key=lambda name: (places[name], repr(name)))
-        task.blocks.append(0, dumps(SideCensus(keys, tuple(names), table_bytes)))
+        task.blocks.append(0, dumps(SideCensus(keys, tuple(names), records, table_bytes)))

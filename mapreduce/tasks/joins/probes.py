@@ -12,7 +12,8 @@ from typing import Any
 from framework.errors import TaskError
 from framework.plan import Metrics, agree
 from mapreduce.config import Mapper, Pair
-from mapreduce.core.primitives import Row, Table, extended, has_match, matches
+from mapreduce.core.leaves.datasets import JoinTable
+from mapreduce.core.primitives import Row, extended, has_match, matches
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.lifecycle import task_of
 from mapreduce.tasks.joins.tables import IndexedSide
@@ -32,7 +33,7 @@ class Probe(Wrapper, Mapper):
     other = RIGHT  # the side that it looks records up in
     sides: dict[str, IndexedSide]
     step: int  # its step's number
-    table: Table
+    table: JoinTable
     is_cheap = False
 
     def with_sides(self, sides: dict[str, IndexedSide], step: int) -> "Probe":

@@ -5,13 +5,12 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.context import use_context
-from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Loop
-from mapreduce.errors import in_file, located
+from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.tasks.calling.compiling import Compiling, Function, may_compile
-from mapreduce.tasks.calling.errors import is_signal, user_code
+from mapreduce.tasks.calling.errors import is_signal, place_of_record, user_code
 from mapreduce.tasks.feeds.steps import batch_of_pairs
 from mapreduce.tasks.feeds.stretch import PAUSE
 from mapreduce.tasks.operators.base import MapOperator
@@ -179,10 +178,7 @@ class RowOperator(MapOperator):
         place = in_file(self._stretch.path, batch.place(index), **facts)
         if not self._settings.is_dataset or self._stretch.is_job_input:
             return place
-        # Such a record's key is ours, and it may have lost the fields by which a person would know it.
-        record = place.facts.get("record")
-        text, source = f"the record {short_repr(record)}", self._input_of(origin)
-        return located(f"{text}, from {source}" if source else text, source, record=record)
+        return place_of_record(place.facts.get("record"), self._input_of(origin))
 
     def input_place(self, origin: int) -> str:
         return self._input_of(

@@ -10,6 +10,7 @@ from mapreduce.shipping.ownership import is_ours
 Function = Callable[..., Any]
 Fields = frozenset[str] | None  # the only fields of a record that are needed, or None if any may be
 NO_FIELDS: Fields = frozenset()
+FUSED_NAMES = " + "  # between the names of the steps that share a stage
 
 
 @frozen

@@ -1,0 +1,83 @@
+"""Makes one mapper of a dataset's fused operations, where none could notice that its records are not copies.
+
+That spares each task a program for every operation, and each record the checks that stand for a copy.
+"""
+
+import dataclasses
+from copy import copy
+from typing import TypeGuard, cast
+
+from msgspec.structs import replace
+
+from mapreduce.config import BatchMapper, TableMapper
+from mapreduce.planning.nodes import Graph, Map, Node, NodeId, Pipe
+from mapreduce.planning.rules.interference import effects_in_a_step
+from mapreduce.shipping.ownership import is_ours
+from mapreduce.tasks.wrappers.base import FUSED_NAMES, Function, Label, Wrapper
+from mapreduce.tasks.wrappers.composed import Composed, parts_of
+
+
+def compose_operations(graph: Graph) -> Graph:
+    """Move each operation that allows it into the map before it, and leave a pipe in its place."""
+    nodes = list(graph.nodes)
+    for number, later in graph.each(Map):
+        first: NodeId = later.source
+        while isinstance(nodes[first], Pipe):
+            first = nodes[first].source
+        if first != later.source and _is_plain(earlier := nodes[first]) and _may_follow(earlier, later):
+            nodes[first], nodes[number] = _composed(earlier, later), Pipe(later.step, later.sources)
+    return graph.replacing(dict(enumerate(nodes)))
+
+
+def _is_plain(node: Node) -> TypeGuard[Map]:
+    """Return whether a node runs operations on single records that have no options, and will be compiled."""
+    if not (isinstance(node, Map) and isinstance(node.mapper, Wrapper)):
+        return False
+    if (
+        isinstance(node.mapper, BatchMapper | TableMapper)
+        or node.step.allowance.limit
+        or node.step.files.files
+    ):
+        return False
+    function = node.mapper.function
+    return _is_harmless(function) or not effects_in_a_step(function).keeps_state
+
+
+def _may_follow(earlier: Map, later: Map) -> bool:
+    if not _is_plain(later) or (earlier.step.sides and later.step.sides):
+        return False
+    function = cast(Wrapper, later.mapper).function
+    return _is_harmless(function) or not effects_in_a_step(function).changes_arguments
+
+
+def _is_harmless(function: Function) -> bool:
+    from mapreduce.compiler.calls import is_pure
+
+    return is_ours(str(getattr(function, "__module__", ""))) or is_pure(function)
+
+
+def _composed(earlier: Map, later: Map) -> Map:
+    parts = [*_named_parts(earlier), *_named_parts(later)]
+    names, shown = (
+        FUSED_NAMES.join(dict.fromkeys(getattr(part.label, kind) for part in parts))
+        for kind in ("name", "shown")
+    )
+    step = replace(
+        earlier.step,
+        name=shown,
+        sides=earlier.step.sides or later.step.sides,
+        speculate=earlier.step.speculate and later.step.speculate,
+    )
+    mapper = Composed(Label(names, shown), parts)
+    return replace(
+        earlier, step=step, mapper=mapper, may_split=earlier.may_split or later.may_split, lends_values=False
+    )
+
+
+def _named_parts(node: Map) -> list[Wrapper]:
+    """Return a map's parts, each with the name of its own step, which the user may have chosen."""
+    if isinstance(node.mapper, Composed):
+        return list(parts_of(node.mapper))
+    part = copy(cast(Wrapper, node.mapper))
+    part.label = dataclasses.replace(part.label, shown=node.step.name)
+    return [part]
