@@ -10,6 +10,7 @@ import sys
 from typing import Any
 
 from mapreduce.analysis.records import only_holds_fields
+from mapreduce.shipping.ownership import is_users
 
 _IMMUTABLE = (
     *(type(None), bool, int, float, complex, str, bytes, range, re.Pattern, decimal.Decimal),
@@ -125,6 +126,8 @@ def is_pure_function(value: object) -> bool:
 @functools.cache
 def _pure_functions_of(name: str) -> dict[int, object]:
     """Return the listed functions of a module that has been imported, by id."""
+    if is_users(name):  # The user's own statistics.py hides the standard one.
+        return {}
     module, listed = sys.modules[name], _FUNCTIONS[name]
     if listed:
         functions = [getattr(module, each) for each in listed.split()]

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from mapreduce.analysis.mentions import Mentions, mentions_of, nested
+from mapreduce.shipping.ownership import is_users
 
 # Decorators that do nothing but shape what they decorate.
 _INERT_DECORATORS = {
@@ -107,7 +108,7 @@ def _owner_of(decorator: ast.expr) -> str:
 
 
 def _is_standard(module: str) -> bool:
-    return module.partition(".")[0] in (*sys.stdlib_module_names, "mapreduce")
+    return module.partition(".")[0] in (*sys.stdlib_module_names, "mapreduce") and not is_users(module)
 
 
 def _defined_by(node: ast.stmt) -> tuple[str, ...]:

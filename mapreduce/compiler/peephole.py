@@ -11,8 +11,13 @@ _JUMPS = ("jump", "jump_if", "jump_unless", "next", "step")
 
 def simplified(code: list[Instruction], literals: Mapping[Register, object]) -> list[Instruction]:
     """Return a program that does the same with fewer instructions. `literals` are its fixed constants."""
-    code = _without_idle_labels(_without_idle_jumps(_without_needless_checks(code)))
-    return _merged(_without_unread_results(reading_originals(_merged(code), literals)))
+    code = _without_needless_checks(code)
+    code = _without_idle_jumps(code)
+    code = _without_idle_labels(code)
+    code = _merged(code)
+    code = reading_originals(code, literals)
+    code = _without_unread_results(code)
+    return _merged(code)  # What has been left out has made new neighbours.
 
 
 def _without_unread_results(code: list[Instruction]) -> list[Instruction]:
@@ -46,7 +51,7 @@ def _merged(code: list[Instruction]) -> list[Instruction]:
 
 
 def _as_one(first: Instruction, second: Instruction) -> Instruction | None:
-    if second.name == "move" and first.name != "clear":
+    if second.name == "move" and first.name != "clear":  # A `clear` has a target, but no result.
         return first._replace(target=second.target)
     if first.name == ".split" and second.name in ("sequence", "iterable", "records_in"):  # It is a list.
         return first._replace(target=second.target)

@@ -16,7 +16,7 @@ from mapreduce.core import primitives
 # The evaluator has an operation of the same name for each of these.
 _OPERATIONS = (primitives.as_dict, primitives.comparable, primitives.extended)
 _OPERATIONS += (primitives.named, primitives.sort_key)  # type: ignore[assignment]
-_LOOK_UPS = (primitives.matches, primitives.has_match)
+_LOOK_UPS = (primitives.records_matching, primitives.has_match)
 
 
 class Primitives(Statements):

@@ -109,7 +109,7 @@ class Program:
         """
         records, fields = {VALUE}, dict[Register, str | None]({KEY: None})
         for name, target, operands, *_ in self.instructions:
-            if name in ("matches", "has_match") and operands[1] in fields:
+            if name in ("records_matching", "has_match") and operands[1] in fields:
                 return self.constants[-operands[0] - 1], fields[operands[1]]
             if name in ("as_dict", "move") and operands[0] in records:
                 records.add(target)

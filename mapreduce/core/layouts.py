@@ -69,7 +69,8 @@ def layout_of(sample: Any) -> Layout | None:
 
 def name_of_dtype(dtype: Any) -> bytes | None:
     """Return the text that stands for a NumPy type in an array's state, or None unless it is of numbers."""
-    return dtype.str.encode() if dtype.kind in "biufc" and dtype.metadata is None else None
+    is_plain = dtype.kind in "biufc" and dtype.metadata is None and dtype.names is None
+    return dtype.str.encode() if is_plain else None
 
 
 def _instance_layout(kind: Any, sample: Any) -> Layout | None:

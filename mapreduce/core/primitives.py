@@ -128,12 +128,12 @@ def comparable(value: Any) -> Any:
     return value
 
 
-def matches(table: "JoinTable", key: Any) -> Iterator[Any]:
+def records_matching(table: "JoinTable", key: Any) -> Iterator[Any]:
     return table.matches(encode_key(key))
 
 
 def has_match(table: "JoinTable", key: Any) -> bool:
-    return any(True for _ in matches(table, key))
+    return any(True for _ in records_matching(table, key))
 
 
 def extended(record: Row, other: Row, names: tuple[Any, ...], new_names: tuple[Any, ...]) -> Row:

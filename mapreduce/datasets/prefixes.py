@@ -9,9 +9,10 @@ from copy import copy
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from mapreduce.config import Step
+from mapreduce.config import BatchMapper, Step, TableMapper
 from mapreduce.datasets.sources import Source, as_step, then
 from mapreduce.planning.prefixes import Prefix
+from mapreduce.planning.rules.composing import keeps_no_state
 from mapreduce.steps.operations import Numbering, Operation
 from mapreduce.tasks.wrappers import files, records
 from mapreduce.tasks.wrappers.base import Label
@@ -63,7 +64,9 @@ def limited(source: Source, label: Label, n: int) -> Operation:
 
 
 def _gives_one_for_each(step: Operation) -> bool:
-    return isinstance(step.mapper, _ONE_FOR_EACH) and not step.skip_bad_records
+    """Return whether a step gives a record for each, and a copy of the step would give the same one."""
+    mapper = step.mapper
+    return isinstance(mapper, _ONE_FOR_EACH) and not step.skip_bad_records and keeps_no_state(mapper.function)
 
 
 def first_records(source: Source, label: Label, n: int, run: "Callable[[Step], Result]") -> list[Any]:
@@ -71,7 +74,7 @@ def first_records(source: Source, label: Label, n: int, run: "Callable[[Step], R
     from mapreduce.tasks.debugging.trial import STOPPED_EARLY
 
     chain = chain_of(as_step(source))
-    for prefix in _growing(n) if chain else ():
+    for prefix in _growing(chain, n) if chain else ():
         assert chain
         result = run(limited(copied(chain, prefix=prefix, cache=False), label, n))
         found = [record for _, record in result]
@@ -83,9 +86,13 @@ def first_records(source: Source, label: Label, n: int, run: "Callable[[Step], R
     return [record for _, record in run(limited(source, label, n))]
 
 
-def _growing(n: int) -> Iterator[Prefix]:
-    amount = max(n, FIRST_RECORDS)
-    while amount <= MOST_RECORDS:
-        yield Prefix(records=amount)
-        amount *= MORE_RECORDS
+def _growing(chain: list[Operation], n: int) -> Iterator[Prefix]:
+    # A batch that was cut short could give other records than the whole one does.
+    if any(isinstance(each, BatchMapper | TableMapper) for step in chain for each in step.mappers().values()):
+        yield Prefix(tasks=1)
+    else:
+        amount = max(n, FIRST_RECORDS)
+        while amount <= MOST_RECORDS:
+            yield Prefix(records=amount)
+            amount *= MORE_RECORDS
     yield from (Prefix(tasks=MORE_TASKS**power) for power in count(1))

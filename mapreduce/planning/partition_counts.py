@@ -8,13 +8,17 @@ MAX_PARTITIONS = 4096
 
 
 def default_partitions(size_bytes: int) -> int:
-    """Return the number of partitions for so much data. It takes no account of the engine or its slots."""
+    """Return the number of partitions for so much data. It takes no account of the engine or its slots.
+
+    up to       4 MB   8 MB   16 MB   64 MB   128 MB   512 MB   2 GB   8 GB
+    partitions  1      4      8       16      32       128      256    512
+    """
     if size_bytes <= ONE_PART_BYTES:
         return 1
     wanted = size_bytes / PARTITION_BYTES
     if wanted > 128:  # Larger partitions then cost less than more blocks.
         wanted = math.sqrt(64 * wanted)
-    elif wanted > 16:  # Each task costs some milliseconds, which is as much as a megabyte does.
+    elif wanted > 16:  # Starting a task takes about as long as reducing a megabyte, so they get more.
         wanted = max(16, wanted / 2)
     return int(min(MAX_PARTITIONS, max(4, 2 ** math.ceil(math.log2(wanted)))))
 

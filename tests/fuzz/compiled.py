@@ -191,7 +191,11 @@ def arrow(data: bytes) -> None:
         while pairs.run():
             pass
         again.add_pairs(native.read_pairs(frame := out.take()))
-        assert again.take() == frame
+        # A key may travel beside its form where it need not, so the frames themselves can differ.
+        alone, together = native.Table(), native.Table()
+        alone.add(frame), together.add(frame), together.add(remade := again.take())
+        assert len(together) == len(alone)
+        assert repr(native.read_pairs(remade)) == repr(native.read_pairs(frame))
 
 
 TARGETS: dict[str, Callable[[bytes], None]] = {

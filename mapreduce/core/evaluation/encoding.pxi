@@ -1,5 +1,8 @@
 # Between values and the bytes that hot/keys.pxi and hot/values.pxi make of objects.
 #
+# It has three parts. The first **seals** a value that is being emitted: it freezes it, and sees whether its
+# bytes can be written here. The second writes forms and values, and the third reads values.
+#
 # A value is plain if it is made of None, bools, numbers, strings, tuples, lists, dicts and what recipes.pxi
 # writes. Any other goes by way of its object.
 
@@ -47,7 +50,7 @@ cdef enum:
 
 
 cdef struct Sealing:  # what has been seen so far of one value that is being emitted
-    uint32_t pair
+    uint32_t pair  # this pair's number, which is stamped on each container, so that a second visit shows
     bint is_plain
     bint has_nan
     bint has_copied, has_holder  # a container that CPython has copied; an object that could hold the copy
@@ -113,28 +116,30 @@ cdef int note_size(Sealing* sealing, uint32_t size) except -1:
     return 0
 
 
-cdef inline int put_form(Buffer* out, Value* key, int depth) except -1:
-    """Write a key's form. Return False unless that gives the key back."""
+cdef inline int put_reversible_form(Buffer* out, Value* key, int depth) except -1:
+    """Write the form of a key that can be rebuilt from its form alone. Return False for any other key."""
     if is_text(key):
         put_string(out, KEY_STR, span_in(key), depth)
     elif key.tag == INT:
         put_small_integer(out, key.to.integer)
     else:
-        return put_other_form(out, key, depth)
+        return put_other_reversible_form(out, key, depth)
     return True
 
 
-cdef int put_other_form(Buffer* out, Value* key, int depth) except -1:
+cdef int put_other_reversible_form(Buffer* out, Value* key, int depth) except -1:
     cdef size_t index
     if key.tag == NONE:
-        return not put_byte(out, KEY_NONE)
+        put_byte(out, KEY_NONE)
+        return True
     if key.tag != TUPLE:
         return False
     put_byte(out, KEY_TUPLE)
     for index in range(key.size):
-        if not put_form(out, &key.to.items[index], depth + 1):
+        if not put_reversible_form(out, &key.to.items[index], depth + 1):
             return False
-    return not put_byte(out, KEY_END)
+    put_byte(out, KEY_END)
+    return True
 
 
 cdef int add_with_original(Collector out, Value* key, Value* value) except -1:
@@ -175,7 +180,7 @@ cdef int put_any_form(Buffer* out, Value* key, int depth) except -1:
         put_small_integer(out, 0)  # the nanoseconds
         put_byte(out, KEY_END)
     else:
-        return put_form(out, key, depth)
+        return put_reversible_form(out, key, depth)
     return True
 
 
@@ -281,6 +286,8 @@ cdef int take_laid_out(Arena arena, Span* rest, Decoder decoder, Value* out, int
     cdef Value* fields = new_instance(arena, shape, out)
     for index in range(count):
         take_value(arena, rest, decoder, &fields[index], depth + 2)
+    # An instance with a part that can change must be decoded again, as an object. Later ones of its class
+    # are likely to be alike, so they are not tried here.
     shape.has_held_others = not has_fixed_parts(out, 0)
     return not shape.has_held_others
 

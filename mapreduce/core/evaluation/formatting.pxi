@@ -23,7 +23,7 @@ cdef extern from "<math.h>":
 
 cdef enum:
     MAX_PLACES = 15  # after the point
-    MAX_WIDTH = 1000
+    MAX_PADDED_WIDTH = 1000
     MAX_AMOUNT_DIGITS = 4  # of a width or a precision in a spec
 
 
@@ -213,7 +213,7 @@ cdef int op_interpolate(Arena arena, Value** args, Value* out) except -1:
 
 cdef int justify(Arena arena, Value** args, uint8_t align, uint8_t fill, Value* out) except -1:
     cdef Spec spec
-    if not (is_text(args[0]) and args[1].tag == INT and 0 <= args[1].to.integer < MAX_WIDTH):
+    if not (is_text(args[0]) and args[1].tag == INT and 0 <= args[1].to.integer < MAX_PADDED_WIDTH):
         return 0
     if args[2] and not (is_text(args[2]) and args[2].size == 1):
         return 0

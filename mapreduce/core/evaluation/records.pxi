@@ -176,7 +176,7 @@ cdef class JsonRecords(ListedRecords):
         return 0
 
     cdef tuple objects(self):
-        if self.taken <= self.viewed:
+        if self.taken <= self.viewed:  # The program may have changed its values, so parse the line again.
             return self.key, self.parse(self.lines.line(self.start + self.taken - 1))
         return self.key, object_of(self.arena, &self.values[self.taken - 1], FOR_OUTPUT, 0)
 
@@ -266,6 +266,7 @@ cdef class ValueGatherer(Gatherer):
     cdef vector[Value] values
 
     cdef int add(self, Span encoded, Decoder decoder) except -1:
+        """Add a value. Return whether it is one that cannot change, so that its repeats can share it."""
         cdef Value copy, value
         # A stream's bytes last only until its next record. A number has no need of them.
         if encoded.size > 1 and encoded.data[0] > VALUE_FLOAT:
@@ -281,6 +282,12 @@ cdef class ValueGatherer(Gatherer):
         cdef Value last = self.values.back()
         self.values.resize(self.values.size() + count, last)
         return 0
+
+
+cdef enum:
+    BYTES_PER_OBJECT_BYTE = 3  # at the most, since a value takes up to twice the memory of its object
+    LEAST_ROOM_SHARE = 8  # With less room than one such share of the budget, another round is not worth it.
+    MAX_GATHERED_BYTES = MAX_ARENA_BYTES // 4
 
 
 @cython.final
@@ -303,21 +310,30 @@ cdef class GroupRecords(Records):
         self.all_values = None
         if not groups.take_key():
             return False
-        if groups.overflow is None:
-            return not groups.gather(self.gatherer, groups.most_bytes)
-        # Values and their objects may both be needed. A value takes up to twice what its object is taken to
-        # weigh, but one that has parts takes far less, and so leaves room for more.
-        cdef size_t weight = 0, held_bytes, room = groups.most_bytes
+        if groups.overflow is None:  # There is nowhere else to keep values, so they are all held.
+            groups.gather(self.gatherer, groups.most_bytes)
+        else:
+            self.gather_within_budget()
+        return True
+
+    cdef int gather_within_budget(self) except -1:
+        """Gather the key's values in rounds. If the budget is nearly spent first, go on with objects.
+
+        The budget must hold both the values and their objects, which are made if the real function has to
+        take over. The decoder's `weight` is its estimate of those objects' memory.
+        """
+        cdef Groups groups = self.groups
+        cdef size_t object_bytes = 0, value_bytes, room = groups.most_bytes
         while True:
-            groups.gather(self.gatherer, min(room // 3, <size_t>MAX_ARENA_BYTES // 4))
-            if not groups.is_cut:
-                return True
-            weight += groups.decoder.weight
-            held_bytes = self.arena.spent_bytes + 2 * self.gatherer.values.size() * sizeof(Value)
-            room = groups.most_bytes - min(groups.most_bytes, weight + held_bytes)
-            if room <= groups.most_bytes // 8 or held_bytes > MAX_ARENA_BYTES // 4:
-                self.take_the_rest(groups.most_bytes - min(groups.most_bytes, weight))
-                return True
+            groups.gather(self.gatherer, min(room // BYTES_PER_OBJECT_BYTE, <size_t>MAX_GATHERED_BYTES))
+            if not groups.is_cut:  # The key has no more values.
+                return 0
+            object_bytes += groups.decoder.weight
+            # A vector may have room for twice its items.
+            value_bytes = self.arena.spent_bytes + 2 * self.gatherer.values.size() * sizeof(Value)
+            room = groups.most_bytes - min(groups.most_bytes, object_bytes + value_bytes)
+            if room <= groups.most_bytes // LEAST_ROOM_SHARE or value_bytes > MAX_GATHERED_BYTES:
+                return self.take_the_rest(groups.most_bytes - min(groups.most_bytes, object_bytes))
 
     cdef int take_the_rest(self, size_t most_bytes) except -1:
         """Go on with a large group as objects, as the interpreter would get it."""

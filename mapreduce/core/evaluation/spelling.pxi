@@ -21,7 +21,7 @@ from mapreduce.core.native cimport KEYS_AS_FORMS, KEYS_AS_VALUES, Buffer, Collec
 from mapreduce.core.leaves.evaluator cimport (  # in decimals.pxi
     NUMERAL_BYTES, DecimalText, decimal_span, magnitude_of, numeral_of,
 )
-from mapreduce.core.leaves.evaluator cimport add_with_original, put_form, put_value  # in encoding.pxi
+from mapreduce.core.leaves.evaluator cimport add_with_original, put_reversible_form, put_value  # in encoding.pxi
 from mapreduce.core.leaves.evaluator cimport show_float  # in formatting.pxi
 from mapreduce.core.leaves.evaluator cimport Shape, heading_of, is_instance  # in instances.pxi
 from mapreduce.core.leaves.evaluator cimport Pair  # in machine.pxi
@@ -431,7 +431,7 @@ cdef inline int add_as_encoded(Collector out, Value* key, Value* value) except -
     out.key.size = out.value.size = 0
     if out.key_encoding == KEYS_AS_VALUES:
         put_value(&out.key, key)
-    elif not put_form(&out.key, key, 0):
+    elif not put_reversible_form(&out.key, key, 0):
         return add_with_original(out, key, value)
     put_value(&out.value, value)
     out.add_encoded()

@@ -18,7 +18,9 @@ from mapreduce.formats.streams.runs import count_line_ends, whole_line_ends
 from mapreduce.formats.streams.source import MAX_LINE_CHARS, Source
 
 QUOTE_HINT = "If quotes are plain text in this file, use Csv(quote=None)."
-_TAIL_CHARS, _TAIL_BYTES = 512, 1 << 15
+# The end of a text nearly always tells whether it ends inside a quoted cell, so that is tried first.
+_TAIL_CHARS = 512  # of a run of lines
+_TAIL_BYTES = 1 << 15  # of a split
 _UTF_8_MARK = "\xef\xbb\xbf"  # the byte-order mark, read as Latin-1
 _MARKS = re.compile(r'"+|\r\n?|\n')
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
@@ -57,7 +59,7 @@ class Ending(NamedTuple):
         return self.from_inside if begins_inside else self.from_outside
 
 
-_UNCHANGED = Ending(from_outside=False, from_inside=True)
+_UNCHANGED = Ending(from_outside=False, from_inside=True)  # that of a text with no quotes
 
 
 class RecordStart(NamedTuple):
@@ -167,6 +169,7 @@ def survey(source: Source, dialect: Dialect, first_line: int) -> Survey:
 
 
 def _ending_of(source: Source, head_bytes: int, dialect: Dialect) -> Ending:
+    """Return how all of a source's lines end, by following each run of them from both beginnings."""
     ending = _UNCHANGED
     for _, text in _placed_runs(source, head_bytes):
         run = ends_inside(text, dialect)

@@ -39,7 +39,11 @@ def _is_plain(node: Node) -> TypeGuard[Map]:
         or node.step.files.files
     ):
         return False
-    function = node.mapper.function
+    return keeps_no_state(node.mapper.function)
+
+
+def keeps_no_state(function: Function) -> bool:
+    """Return whether an operation's function certainly gives the same each time that it gets a record."""
     return _is_harmless(function) or not effects_in_a_step(function).keeps_state
 
 

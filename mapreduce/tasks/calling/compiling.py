@@ -80,8 +80,9 @@ class Compiling:
         self._is_reducer, self._name = is_reducer, name_of(function)
         self.record_bytes = max(budget_bytes // 4, LEAST_RECORD_BYTES)
         self._sort_values = value_order.by if value_order else False
-        self.whole = value_order.then(function) if value_order else function  # does all that the program does
-        self._races = Races(self.whole, [code.context], task.counters, is_reducer=is_reducer)
+        # This does all that the program does.
+        self.in_python = value_order.then(function) if value_order else function
+        self._races = Races(self.in_python, [code.context], task.counters, is_reducer=is_reducer)
         self._fallbacks = Counter[str]()
         self._program = self._translated() if may_compile(function) else None
 

@@ -13,7 +13,7 @@ from framework.errors import TaskError
 from framework.plan import Metrics, agree
 from mapreduce.config import Mapper, Pair
 from mapreduce.core.leaves.datasets import JoinTable
-from mapreduce.core.primitives import Row, extended, has_match, matches
+from mapreduce.core.primitives import Row, extended, has_match, records_matching
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.lifecycle import task_of
 from mapreduce.tasks.joins.tables import IndexedSide
@@ -111,7 +111,7 @@ class Joining(Combining):
 
     def map(self, key: Any, row: Row) -> Iterator[Pair]:
         is_matched = False
-        for other in matches(self.table, key):
+        for other in records_matching(self.table, key):
             is_matched = True
             yield None, self._joined(row, other)
         if self.keeps_unmatched and not is_matched:

@@ -79,7 +79,7 @@ class Reduced(Producer):
             self._compiling = Compiling(
                 self._reducer, reduce, self._task, self.budget_bytes, is_reducer=True, value_order=order
             )
-        return self._compiling.loop(out, self._compiling.whole, watch=self._pace)
+        return self._compiling.loop(out, self._compiling.in_python, watch=self._pace)
 
     def teardown(self, out: Collector) -> Iterator[None]:
         return self._teardown(self._reducer, out, self._partition, self._task)

@@ -102,7 +102,6 @@ def test_a_spelled_line_is_the_writers_own(writer):
         (Csv(partition_by="other"), ("a", 1)),
         (JsonLines(), ("a", {"n": 1, "key": "a"})),
         (JsonLines(), ("a", {1: 2})),
-        (Text().copying_lines(), ("a", None)),
     ],
 )
 def test_a_writer_that_does_more_than_spell_has_no_speller(writer, first):

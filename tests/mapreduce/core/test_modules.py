@@ -162,7 +162,8 @@ def test_a_word_count_loads_only_the_leaves_that_it_uses(tmp_path):
     output = "".join(part.read_text() for part in (tmp_path / "out").glob("part*"))
     in_task = re.findall(r"leaf:(\w+)", output)
     assert "text" in in_task
-    assert {*in_client, *in_task} <= {"audit", "text", "evaluator", "csv"}  # The evaluator reads CSV rows.
+    # The evaluator reads CSV rows, and the tables of joins.
+    assert {*in_client, *in_task} <= {"audit", "text", "evaluator", "csv", "datasets"}
 
 
 def test_our_compiled_frames_are_hidden_from_the_user():
