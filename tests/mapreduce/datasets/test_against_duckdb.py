@@ -85,8 +85,8 @@ def join_query(how):
     return f"select i, k, l.tag, x, j, r.tag tag_r from l {kind} join r using (k) order by i nulls last, j"
 
 
-# The right side's table takes about 10 kB. A task takes all of it, asks for its matches, or has them on disk.
-@pytest.mark.parametrize("memory", [None, 30_000, 1000], ids=["whole", "asked", "spilled"])
+# The right side's table takes about 8 kB. A task takes all of it, asks for its matches, or has them on disk.
+@pytest.mark.parametrize("memory", [None, 24_000, 1000], ids=["whole", "asked", "spilled"])
 def test_every_join_has_the_bytes_of_duckdbs_whatever_the_size_of_the_right_side(
     left, right, sql, run_together, slots, memory
 ):
@@ -97,7 +97,7 @@ def test_every_join_has_the_bytes_of_duckdbs_whatever_the_size_of_the_right_side
         expected = sql(join_query(how))
         assert len(expected) > 40
         assert found.bytes[how].splitlines() == as_bytes(expected).splitlines(), how
-    if memory != 30_000:  # There the matches fit, but what is sent between tasks may not.
+    if memory != 24_000:  # There the matches fit, but what is sent between tasks may not.
         assert bool(found.stats["spills"]) == bool(memory)
 
 

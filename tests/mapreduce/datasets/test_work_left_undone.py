@@ -29,6 +29,7 @@ def damaged_notes():
     return mr.read_parquet("rows.parquet")
 
 
+@pytest.mark.compiled
 def test_only_the_fields_that_are_used_are_read(damaged_notes, run_together):
     ds = damaged_notes
     dear = [row for row in ROWS if row["cents"] > 40]
@@ -128,8 +129,9 @@ def test_a_limit_after_a_sort_shuffles_only_a_few_records_and_keeps_ties_in_orde
 
 
 def test_take_reads_no_more_than_it_needs():
-    Path("numbers").write_text("".join(f"{number}\n" for number in range(20_000)) + "no number\n")
-    numbers = mr.read_text("numbers").map(int)
+    Path("numbers").write_text("".join(f"{number}\n" for number in range(20_000)))
+    Path("words").write_text("no number\n" * 10_000)  # These have tasks of their own, which fail if they run.
+    numbers = mr.read_text(["numbers", "words"], split_size=50_000).map(int)
     assert numbers.take(3) == [0, 1, 2]
     assert numbers.filter(lambda number: number % 1000 == 999).take(2) == [999, 1999]
     assert list(numbers.limit(2)) == [0, 1]
