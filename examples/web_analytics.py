@@ -6,52 +6,34 @@ OUTPUT/sessions gets Parquet by day, and OUTPUT/countries a row for each country
 import sys
 from datetime import datetime, timedelta
 
-from mapreduce import Mapper, MapReduce, mapreduce
-from mapreduce.formats import JsonLines, Parquet
-from mapreduce.reducers import Aggregate, Distinct, Quantiles, Sum, Top
-
-IDLE = timedelta(minutes=30)
+import mapreduce as mr
+from mapreduce.reducers import Count, Distinct, Quantiles, Top
 
 
-def request(_, line):
+def request(line):
     time, user, page, ms = line.split()
-    yield user, (datetime.fromisoformat(time), page, int(ms))
-
-
-def visitor(user, values):
-    """Join a user's requests to their country, which comes first since values are in the inputs' order."""
-    country = values[0] if isinstance(values[0], str) else "unknown"
-    if requests := sorted(value for value in values if isinstance(value, tuple)):
-        yield (user, country), requests
+    return {"user": user, "time": datetime.fromisoformat(time), "page": page, "ms": int(ms)}
 
 
 def sessions(key, requests):
-    times = [time for time, _, _ in requests]
-    starts = [n for n, time in enumerate(times) if n == 0 or time - times[n - 1] > IDLE]
+    (user, country), times = key, sorted(each["time"] for each in requests)
+    starts = [n for n, time in enumerate(times) if n == 0 or time - times[n - 1] > timedelta(minutes=30)]
     for start, end in zip(starts, [*starts[1:], len(times)], strict=True):
-        yield key, {"day": times[start].date(), "start": times[start], "requests": end - start}
-
-
-class WithTopPages(Mapper):
-    def map(self, country, figures):
-        yield country, figures | {"top_pages": [page for _, page in self.context.side("top")[country]]}
-
-
-def analytics(logs, users, output):
-    inputs = {users: lambda _, row: [(row["user"], row["country"])], logs: request}
-    visitors = MapReduce(inputs, reducer=visitor, reader={users: Parquet()})
-    views = MapReduce(visitors, lambda key, seen: [((key[1], page), 1) for _, page, _ in seen], Sum())
-    top = MapReduce(views, lambda key, n: [(key[0], (n, key[1]))], Top(3))
-    summary = Aggregate(users=Distinct(0), ms_50_99=Quantiles(0.5, 0.99, field=1))
-    figures = MapReduce(visitors, lambda key, seen: [(key[1], (key[0], ms)) for _, _, ms in seen], summary)
-    by_day, by_country = Parquet(key=("user", "country"), partition_by=["day"]), JsonLines(key="country")
-    return [
-        MapReduce(visitors, sessions, None, f"{output}/sessions", writer=by_day),
-        MapReduce(figures, WithTopPages(), None, f"{output}/countries", side={"top": top}, writer=by_country),
-    ]
+        first = times[start]
+        yield {"user": user, "country": country, "day": first.date(), "start": first, "requests": end - start}
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit("usage: python web_analytics.py LOGS USERS OUTPUT")
-    mapreduce(analytics(*sys.argv[1:]))
+    logs, users, output = sys.argv[1:]
+    joined = mr.read_text(logs).map(request).join(mr.read_parquet(users), on="user", how="left")
+    requests = joined.map(lambda each: each | {"country": each["country"] or "unknown"})
+    visits = requests.select("user", "country", "time").group_by(("user", "country")).map_groups(sessions)
+    views = requests.group_by(("country", "page")).aggregate(n=Count())
+    top = views.group_by("country").aggregate(top=Top(3, by=lambda view: (view["n"], view["page"])))
+    pages = top.map(lambda row: {"country": row["country"], "top_pages": [v["page"] for v in row["top"]]})
+    times = Quantiles(0.5, 0.99, field="ms")
+    figures = requests.group_by("country").aggregate(users=Distinct("user"), ms_50_99=times)
+    by_day = visits.write_parquet(f"{output}/sessions", partition_by="day", run=False)
+    mr.mapreduce([by_day, figures.join(pages, on="country").write_jsonl(f"{output}/countries", run=False)])

@@ -173,11 +173,14 @@ def _add_notes(notes: list[str], more: Iterable[str]) -> None:
     del notes[MAX_NOTES:]
 
 
+DISAGREED = b""  # what a finding becomes once two tasks have found different things
+
+
 def agree(agreed: dict[str, bytes], found: dict[str, bytes]) -> None:
     """Add findings to those so far. One that differs from an earlier one becomes empty for good."""
     for name, finding in found.items():
         if agreed.setdefault(name, finding) != finding:
-            agreed[name] = b""
+            agreed[name] = DISAGREED
 
 
 class Plan(Struct, frozen=True):

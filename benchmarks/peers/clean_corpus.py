@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from examples.clean_corpus import buckets, edges, good_text, is_good
+from examples.clean_corpus import buckets, edges, is_good
 
 GZIP = "org.apache.hadoop.io.compress.GzipCodec"
 
@@ -23,15 +23,14 @@ def components(links: Any, partitions: int) -> dict[Any, Any]:
 def spark_into(context: Any, source: str, output: str) -> None:
     partitions = context.defaultParallelism
     docs = context.textFile(source).map(json.loads)  # A gzip file is one partition, and so one output file.
-    copies = docs.flatMap(lambda doc: good_text(None, doc)).groupByKey()
-    grouped = copies.flatMap(lambda pair: buckets(pair[0], list(pair[1]))).groupByKey(partitions)
-    links = grouped.flatMap(lambda pair: edges(None, list(pair[1])) or ())
+    grouped = docs.filter(is_good).flatMap(buckets).groupByKey(partitions)
+    links = grouped.flatMap(lambda pair: edges(None, [(None, each) for each in pair[1]]))
     originals = context.broadcast(components(links, partitions))
 
     def judged(doc: dict[str, Any]) -> dict[str, Any]:
         if (original := originals.value.get(doc["id"], doc["id"])) != doc["id"]:
             return doc | {"reason": f"copy of {original}"}
-        return doc if is_good(doc["text"]) else doc | {"reason": "poor"}
+        return doc if is_good(doc) else doc | {"reason": "poor"}
 
     for name, is_rejected in [("kept", False), ("rejected", True)]:
         chosen = docs.map(judged).filter(lambda doc, wanted=is_rejected: ("reason" in doc) == wanted)

@@ -72,8 +72,9 @@ def _functions(calls: tuple[tuple[Calls, int], ...]) -> list[Row]:
             )
             text = f"{way.function}, for {count_of(records, 'record')}"
             if fallbacks:
-                most = "most " if len(fallbacks) > 1 else ""
-                text += f"; {fallbacks.total():,} fell back, {most}at {fallbacks.most_common(1)[0][0]}"
+                text += f"; {fallbacks.total():,} fell back"
+                if place := fallbacks.most_common(1)[0][0]:  # A place in our own code has no name.
+                    text += f", most at {place}" if len(fallbacks) > 1 else f", at {place}"
             rows.append((way.how, printable(text)))
         elif way.how != FELL_BACK:
             rows.append((way.how, printable(f"{way.function}, since {way.reason}")))

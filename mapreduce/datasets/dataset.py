@@ -125,7 +125,9 @@ class Dataset(Records, Generic[_T]):
         """Return the records for which the predicate is true, and the others. A job asks once for each."""
         label = label_of("branch", checked_function(predicate, "branch"))
         judged = self._then(records.Keying(label, predicate, as_key=bool), label, keywords)._as_step()
-        kept, dropped = (Operation(judged, records.KeyBetween(label, key, key + 1)) for key in (1, 0))
+        # As numbers, the keys False and True are 0 and 1.
+        dropped = Operation(judged, records.KeyBetween(label, 0, 1))
+        kept = Operation(judged, records.KeyBetween(label, 1, 2))
         return Dataset(kept), Dataset(dropped)
 
     def split(self, *fractions: float, seed: int = 0) -> tuple[Dataset[_T], ...]:

@@ -6,16 +6,16 @@ from mapreduce.core.primitives import Field, Fields, Getter
 from mapreduce.datasets.sources import Source, then
 from mapreduce.reducers import Aggregate, BuiltIn, Count, Top
 from mapreduce.steps.operations import Operation
-from mapreduce.tasks.wrappers.base import Function, Label, same
-from mapreduce.tasks.wrappers.groups import Aggregated, one_unless_none
+from mapreduce.tasks.wrappers.base import Function, Label, counted, same
+from mapreduce.tasks.wrappers.groups import Aggregated
 from mapreduce.tasks.wrappers.records import Keying
 
 
 def aggregated(source: Source, label: Label, key: Function, reducer: Aggregate, **keywords: Any) -> Operation:
     """Return the step that gives a dict for each key, of the key's fields and the reducers' results."""
     key_names = key.names if isinstance(key, Getter) else ("key",)
-    for name in set(key_names) & reducer.parts.keys():
-        raise ValueError(f"{name}= is also the name of the group's key. Give the result another.")
+    if shared := [name for name in key_names if name in reducer.parts]:
+        raise ValueError(f"{shared[0]}= is also the name of the group's key. Give the result another.")
     mapper = Aggregated(label, key_names, reducer.names(), is_tuple=isinstance(key, Fields))
     return Operation(folded(source, label, key, reducer, **keywords), mapper, name=keywords.get("name"))
 
@@ -30,7 +30,7 @@ def _projected(parts: dict[str, BuiltIn]) -> tuple[Function, dict[str, BuiltIn]]
     """Return the function that takes from a record only what some reducers need, and those that take that."""
     of_fields = [part for part in parts.values() if not (isinstance(part, Count) and part.field is None)]
     if not of_fields:
-        return one_unless_none, parts
+        return counted, parts
     fields = [part.field for part in of_fields if part.field is not None and not isinstance(part, Top)]
     if len(fields) < len(of_fields):  # Some need the whole record.
         return same, parts

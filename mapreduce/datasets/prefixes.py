@@ -20,6 +20,8 @@ from mapreduce.tasks.wrappers.base import Label
 if TYPE_CHECKING:
     from mapreduce.client.result import Result
 
+    Run = Callable[[Step], Result]
+
 FIRST_RECORDS = 100
 MOST_RECORDS = 500_000  # that one task is given to read while the other slots are idle
 MORE_RECORDS, MORE_TASKS = 64, 8  # Each try reads so many times as much, so that little is read twice.
@@ -66,24 +68,30 @@ def limited(source: Source, label: Label, n: int) -> Operation:
 def _gives_one_for_each(step: Operation) -> bool:
     """Return whether a step gives a record for each, and a copy of the step would give the same one."""
     mapper = step.mapper
-    return isinstance(mapper, _ONE_FOR_EACH) and not step.skip_bad_records and keeps_no_state(mapper.function)
+    return isinstance(mapper, _ONE_FOR_EACH) and not step.skip_bad_records and keeps_no_state(mapper)
 
 
-def first_records(source: Source, label: Label, n: int, run: "Callable[[Step], Result]") -> list[Any]:
+def first_records(source: Source, label: Label, n: int, run: "Run") -> list[Any]:
     """Return the first `n` records of a source, from jobs on ever more of its input."""
+    chain = chain_of(as_step(source))
+    if chain:
+        found = _from_first_input(chain, label, n, run)
+        if len(found) == n or not has_union(chain):
+            return found
+    return [record for _, record in run(limited(source, label, n))]
+
+
+def _from_first_input(chain: list[Operation], label: Label, n: int, run: "Run") -> list[Any]:
+    """Return the first `n` records of a chain, or all if it has fewer."""
     from mapreduce.tasks.debugging.trial import STOPPED_EARLY
 
-    chain = chain_of(as_step(source))
-    for prefix in _growing(chain, n) if chain else ():
-        assert chain
+    for prefix in _growing(chain, n):
         result = run(limited(copied(chain, prefix=prefix, cache=False), label, n))
         found = [record for _, record in result]
         has_more = prefix.leaves_tasks if prefix.tasks else STOPPED_EARLY in result.stats
-        if len(found) == n or not (has_more or has_union(chain)):
-            return found
-        if not has_more:
+        if len(found) == n or not has_more:
             break
-    return [record for _, record in run(limited(source, label, n))]
+    return found
 
 
 def _growing(chain: list[Operation], n: int) -> Iterator[Prefix]:

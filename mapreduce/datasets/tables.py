@@ -87,10 +87,10 @@ def pandas_frame(table: Any) -> Any:
     frame = table.to_pandas()
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and (types.is_integer(column.type) or types.is_boolean(column.type)):
-            nullable = pandas.array(column.type.to_pandas_dtype()(0).reshape(1)).dtype
+            # Given an array of NumPy's, pandas chooses its own type of that width that can hold nulls.
+            nullable = pandas.array(column.slice(0, 0).to_numpy()).dtype
             frame[name] = nullable.__from_arrow__(column)
-        elif types.is_nested(
-            column.type
-        ):  # pyarrow would make arrays of lists, and floats of their integers.
+        elif types.is_nested(column.type):
+            # pyarrow would make arrays of lists, and floats of their integers.
             frame[name] = pandas.Series(column.to_pylist(), dtype=object)
     return frame

@@ -4,7 +4,7 @@ from copy import copy
 from typing import Any
 
 from mapreduce.config import OutputFormat, PathLike, TableMapper
-from mapreduce.datasets.prefixes import chain_of, copied, has_union
+from mapreduce.datasets.prefixes import chain_of, has_union
 from mapreduce.datasets.sources import Source, then
 from mapreduce.steps.operations import Operation
 from mapreduce.tasks.wrappers.base import Label
@@ -28,11 +28,14 @@ def written(source: Source, label: Label, path: PathLike, writer: OutputFormat, 
         writer = copy(writer)
         writer.key = None
     step = then(source, mapper, output_folder=path, writer=writer, **keywords)
-    return _by_file(step) if getattr(writer, "like_input", False) else step
+    if getattr(writer, "like_input", False):
+        _check_files_stay_apart(step)
+        step.by_file = True
+    return step
 
 
-def _by_file(last: Operation) -> Operation:
-    """Return a copy of the step in which the records of each input file stay apart from start to end."""
+def _check_files_stay_apart(last: Operation) -> None:
+    """Raise unless the records of each input file can stay apart from the read to this step."""
     chain = chain_of(last)
     refusal = "like_input=True writes one output for each input file, so"
     if not chain or has_union(chain) or not chain[0].reads_files:
@@ -41,4 +44,3 @@ def _by_file(last: Operation) -> Operation:
         raise ValueError(f"{refusal} map_tables() must come straight after the read")
     if last.partitions:
         raise ValueError(f"{refusal} it takes no partitions=")
-    return copied(chain, by_file=True)

@@ -65,12 +65,11 @@ class Parsing(Mapper):
         # A line's key is its number, so this is a file's first line, which may be a header.
         if key == 1 and isinstance(value, str) and self.context.path and (fields := self._fields()):
             fields.refuse_header(value)
-        if not self.of_pairs:
-            parsed = self._program.parse(value)
-        elif fields := self._fields():
-            parsed = fields.of_pair(key, value)
+        record = (key, value) if self.of_pairs else value
+        if isinstance(record, tuple) and len(record) == 2 and (fields := self._fields()):
+            parsed = fields.of_pair(*record)
         else:
-            parsed = self._program.parse((key, value))
+            parsed = self._program.parse(record)
         if parsed is None:
             return []
         if type(parsed) is not list and not _is_several(parsed):

@@ -50,6 +50,9 @@ class Translation:
         caching = [step for step in self._steps if getattr(step, "cache", False)]
         # `cache=True` covers the steps that lead to that step too. A trial caches nothing.
         self._cached = set() if builder.options.limit else set(_in_order(caching))
+        self._by_file = {
+            each for step in self._steps if getattr(step, "by_file", False) for each in _line_of(step)
+        }
         self._nodes: list[Node] = []
         self._results: dict[Step, NodeId] = {}  # the node that gives each step's pairs to others
         self._present: Step  # the step that is being translated
@@ -86,6 +89,10 @@ class Translation:
     def add(self, node: Node) -> NodeId:
         self._nodes.append(node)
         return len(self._nodes) - 1
+
+    def keeps_files_apart(self) -> bool:
+        """Return whether the step that is being translated leads to an output for each input file."""
+        return self._present in self._by_file
 
     def input_of(
         self, config: MapReduce, source: Any, mapper: Mapper, prefix: Prefix | None = None
@@ -145,6 +152,13 @@ def _in_order(ends: Sequence[Step]) -> Iterator[Step]:
         path.pop()
         if step:
             yield step
+
+
+def _line_of(last: object) -> Iterator[Step]:
+    """Yield a step, the step that is its input, and so on."""
+    while isinstance(last, MapReduce):
+        yield last
+        last = next(iter(last.mappers()))
 
 
 def folder_of(step: Step) -> str | os.PathLike[str] | None:

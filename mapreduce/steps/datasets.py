@@ -15,8 +15,9 @@ def add_operation(config: Operation, translation: Translation) -> NodeId:
     """Add a step's nodes, and return the one that gives its pairs."""
     # Tasks that shared an earlier one's pairs would each get parts of its files.
     is_cheap = all(cast(Wrapper, mapper).is_cheap for mapper in config.mappers().values())
-    may_share = not (is_cheap or config.by_file)
-    step, mapped = add_maps(config, translation, config.prefix, by_file=config.by_file, may_share=may_share)
+    by_file = translation.keeps_files_apart()
+    may_share = not (is_cheap or by_file)
+    step, mapped = add_maps(config, translation, config.prefix, by_file=by_file, may_share=may_share)
     if isinstance(config, Numbering):
         return translation.add(Position(step, (mapped,), config.seed, config.stop))
     if isinstance(config, Indexing):

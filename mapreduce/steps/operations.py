@@ -13,7 +13,7 @@ class Operation(MapReduce):
 
     has_keys: ClassVar[bool] = False
 
-    by_file: bool = False  # The records of each input file stay apart, for `like_input`.
+    by_file: bool = False  # The records of each input file stay apart on their way here, for `like_input`.
     prefix: Prefix | None = None  # how much of its input it reads, if not all
 
     @property

@@ -41,7 +41,8 @@ def checked_files(walk: Walk[E], given: str, describe: Callable[[E], InputFile])
 
     for path in files:
         if "=" in path:  # It may lie in a Hive folder.
-            files[path] = replace(files[path], columns=marks.columns(path))
+            left_out = marks.left_out(path, files[path].size_bytes)
+            files[path] = replace(files[path], columns=marks.columns(path), left_out=left_out)
     return list(files.values())
 
 

@@ -30,6 +30,7 @@ class InputFile(Struct, frozen=True):
     near: tuple[str, ...] = ()  # workers that hold it
     aliases: tuple[str, ...] = ()  # its other names in the same input, by way of links
     columns: tuple[FolderColumn, ...] = ()  # the columns of its Hive folders, where their types are recorded
+    left_out: tuple[str, ...] = ()  # those that the job which wrote it has taken out of its rows
 
 
 class Listing(Struct):

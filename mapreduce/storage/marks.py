@@ -32,6 +32,7 @@ class Marks:
             # A run has made its folders by `partition_by`, or has taken them over from its input.
             self.types = manifest.partition_by | manifest.folder_types
             self.long_values = manifest.long_values
+        self.part_sizes = {part.name: part.size_bytes for part in manifest.parts} if manifest else {}
         self.types |= marked_types(names)  # Those speak for the whole table, and a manifest for one run.
         # These are the parts that must be there, under each folder that holds them. A table's partitions can
         # be replaced one by one, so each has its own manifest, unless an old release has written the table.
@@ -63,6 +64,16 @@ class MarkReader:
         if folder not in self._columns:
             self._columns[folder] = self._columns_of(folder)
         return self._columns[folder]
+
+    def left_out(self, path: str, size_bytes: int) -> tuple[str, ...]:
+        """Return the partition columns that a file certainly lacks, since its manifest lists it as a part."""
+        folder, name = posixpath.split(path)
+        if not self.columns(path):
+            return ()
+        marks = self.of(folder)
+        if marks.manifest and marks.part_sizes.get(name) == size_bytes:
+            return tuple(marks.manifest.partition_by)
+        return ()
 
     def _columns_of(self, folder: str) -> tuple[FolderColumn, ...]:
         """Look for each partition column's type: in the folder itself, and then in each table above it."""

@@ -57,7 +57,7 @@ def test_a_corpus_loses_its_poor_documents_and_copies():
     }
     assert len(reasons) == 6
 
-    assert run_after_a_fault("clean_corpus", 'doc | {"reason": reason}', "in", "out") >= 5
+    assert run_after_a_fault("clean_corpus", 'doc | {"reason": fault(doc)}', "in", "out") >= 5
     for name, shard in shards.items():
         kept, rejected = docs_in(f"out/kept/{name}"), docs_in(f"out/rejected/{name}")
         assert kept == [doc for doc in shard if doc["id"] not in reasons]
@@ -79,9 +79,7 @@ def test_logs_become_sessions_by_day_and_figures_by_country():
            FROM read_csv('logs/*', delim=' ', header=false, names=['time', 'user', 'page', 'ms']) logs
            LEFT JOIN 'users/*/*.parquet' USING (user)""")
 
-    assert (
-        run_after_a_fault("web_analytics", 'self.context.side("top")[country]', "logs", "users", "out") >= 8
-    )
+    assert run_after_a_fault("web_analytics", 'row["top"]', "logs", "users", "out") >= 8
 
     sessions = sql("""
         WITH gaps AS (SELECT *, time - lag(time) OVER (PARTITION BY user ORDER BY time) AS gap FROM requests),

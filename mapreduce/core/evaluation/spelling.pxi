@@ -21,7 +21,9 @@ from mapreduce.core.native cimport KEYS_AS_FORMS, KEYS_AS_VALUES, Buffer, Collec
 from mapreduce.core.leaves.evaluator cimport (  # in decimals.pxi
     NUMERAL_BYTES, DecimalText, decimal_span, magnitude_of, numeral_of,
 )
-from mapreduce.core.leaves.evaluator cimport add_with_original, put_reversible_form, put_value  # in encoding.pxi
+from mapreduce.core.leaves.evaluator cimport (  # in encoding.pxi
+    add_with_original, put_reversible_form, put_value,
+)
 from mapreduce.core.leaves.evaluator cimport show_float  # in formatting.pxi
 from mapreduce.core.leaves.evaluator cimport Shape, heading_of, is_instance  # in instances.pxi
 from mapreduce.core.leaves.evaluator cimport Pair  # in machine.pxi

@@ -25,7 +25,9 @@ from mapreduce.core.native cimport (  # in folds.pxi
     Cell, CountFold, Fold, Item, checked_folds, empty_cell, read_item, refusal, view_item,
 )
 from mapreduce.core.native cimport HAS_VALUE, SumFold  # in sums.pxi
-from mapreduce.core.native cimport WAITING_ITEMS, WaitingRows, is_short_row, waiting_rows_for  # in waiting.pxi
+from mapreduce.core.native cimport (  # in waiting.pxi
+    WAITING_ITEMS, WaitingRows, is_short_row, waiting_rows_for,
+)
 
 from mapreduce.core.errors import BadValue
 
@@ -242,13 +244,13 @@ cdef class Folder(Collector):
         """Return what a value of this size adds to `emitted_bytes`."""
         return value_bytes if self.weighs_values else FOLDED_VALUE_BYTES
 
-    cdef inline bint can_wait(self, Span form, Item* item) noexcept:
+    cdef inline int can_wait(self, Span form, Item* item) except -1:
         """Return whether the pair may go by way of the queue and a tally."""
         if form.size > SHORT_FORM_BYTES:
             return False
         if self.is_plain_sum:
             return item.tag == VALUE_INT and is_small(item.integer)
-        return self.is_plain_count and item.tag != VALUE_NONE
+        return self.is_plain_count and not self.fold(0).is_absent(item)
 
     cdef inline int enqueue(self, Span form, Item* item, uint32_t count) except -1:
         """Queue a number for this key's tally, and start to fetch its entry from memory."""

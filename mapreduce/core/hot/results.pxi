@@ -125,7 +125,7 @@ cdef int put_key_as_value(Buffer* out, Span form) except -1:
 
 
 cdef inline int put_part_as_value(Buffer* out, Span* rest) except -1:
-    """Take a part of a key, and write it if it is a string or a small natural number. Return whether it was."""
+    """Take a part of a key, and write it if it is a string or a small natural number. Return whether so."""
     cdef Span text
     cdef int tag = take_byte(rest)
     if tag == KEY_STR:

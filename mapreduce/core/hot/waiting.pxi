@@ -1,7 +1,7 @@
 # Rows that wait to be folded while their keys' cells are fetched from memory.
 #
-# A row is a short tuple of finite numbers and Nones, of which each fold takes one position. No fold can fail on
-# such a value, so no error needs to know which record it came from.
+# A row is a short tuple of finite numbers and Nones, of which each fold takes one position. No fold can fail
+# on such a value, so no error needs to know which record it came from.
 
 cimport cython
 from libc.math cimport isfinite

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from mapreduce.config import BatchMapper, TableMapper
 from mapreduce.planning.nodes import Graph, Map, Node, NodeId, Pipe
 from mapreduce.planning.rules.interference import effects_in_a_step
-from mapreduce.shipping.ownership import is_ours
 from mapreduce.tasks.wrappers.base import FUSED_NAMES, Function, Label, Wrapper
 from mapreduce.tasks.wrappers.composed import Composed, parts_of
 
@@ -39,33 +38,37 @@ def _is_plain(node: Node) -> TypeGuard[Map]:
         or node.step.files.files
     ):
         return False
-    return keeps_no_state(node.mapper.function)
+    return keeps_no_state(node.mapper)
 
 
-def keeps_no_state(function: Function) -> bool:
-    """Return whether an operation's function certainly gives the same each time that it gets a record."""
-    return _is_harmless(function) or not effects_in_a_step(function).keeps_state
+def keeps_no_state(operation: Wrapper) -> bool:
+    """Return whether an operation certainly gives the same each time that it gets a record."""
+    function = operation.function
+    return operation.is_cheap or _is_pure(function) or not effects_in_a_step(function).keeps_state
 
 
 def _may_follow(earlier: Map, later: Map) -> bool:
     if not _is_plain(later) or (earlier.step.sides and later.step.sides):
         return False
-    function = cast(Wrapper, later.mapper).function
-    return _is_harmless(function) or not effects_in_a_step(function).changes_arguments
+    operation = cast(Wrapper, later.mapper)
+    if operation.is_cheap:
+        return True
+    # Several records could share an object that even reading changes, such as a defaultdict or an iterator.
+    if any(cast(Wrapper, part).gives_several for part in parts_of(earlier.mapper)):
+        return False
+    return _is_pure(operation.function) or not effects_in_a_step(operation.function).changes_arguments
 
 
-def _is_harmless(function: Function) -> bool:
+def _is_pure(function: Function) -> bool:
     from mapreduce.compiler.calls import is_pure
 
-    return is_ours(str(getattr(function, "__module__", ""))) or is_pure(function)
+    return is_pure(function)
 
 
 def _composed(earlier: Map, later: Map) -> Map:
     parts = [*_named_parts(earlier), *_named_parts(later)]
-    names, shown = (
-        FUSED_NAMES.join(dict.fromkeys(getattr(part.label, kind) for part in parts))
-        for kind in ("name", "shown")
-    )
+    names = FUSED_NAMES.join(dict.fromkeys(part.label.name for part in parts))
+    shown = FUSED_NAMES.join(dict.fromkeys(part.label.shown for part in parts))
     step = replace(
         earlier.step,
         name=shown,

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from mapreduce import formats
 from mapreduce.formats.columns.hive import partition_of
-from mapreduce.formats.streams.archives import archive_of
 from mapreduce.formats.streams.source import Source, Split
 from mapreduce.planning.inputs import surveys_of
 from mapreduce.planning.nodes import Graph, Input, Map, Materialize, Node, NodeId, Scan
@@ -40,7 +39,7 @@ def skip_folders(graph: Graph) -> Graph:
 
 def _is_in_folders(listed: Input) -> bool:
     """Return whether some of the files get fields from their folders, through one of our own readers."""
-    kind = type(listed.feed.reader)
+    kind = type(listed.feed.reader)  # Its name is tried first, so that no other format is imported.
     if kind.__name__ not in ("Csv", "JsonLines", "Parquet") or kind is not getattr(formats, kind.__name__):
         return False
     return any(partition_of(split.file.name) for splits in _shares_of(listed) for split in splits)
@@ -50,7 +49,8 @@ def _first_predicates(graph: Graph, number: NodeId) -> Iterator[Callable[[Any], 
     """Yield the predicates of the filters that follow a node, for as long as nothing could notice a skip."""
     sides = {side for node in graph.nodes for side in node.step.sides.values()}
     while len(readers := graph.readers(number)) == 1 and number not in sides:
-        match graph[number := readers[0]]:
+        (number,) = readers
+        match graph[number]:
             case Map(by_file=True):  # Even an empty file has its output.
                 return
             case Map(mapper=Filtering(function=predicate)):
@@ -79,8 +79,7 @@ def _filtered(listed: Input, folder_filter: FolderFilter) -> Input:
             integer_columns=feed.integer_columns,
         )
         fields = folder_filter.dropping_fields(feed.reader, unopened)
-        recorded = {name for name, _, _ in file.columns}
-        return fields is not None and fields <= recorded and not archive_of(file.name)
+        return fields is not None and fields.issubset(file.left_out)
 
     shares = _shares_of(listed)
     skipped = {split.file for splits in shares for split in splits if is_skipped(split.file)}

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from framework.errors import TaskError
-from framework.plan import Metrics, agree
+from framework.plan import DISAGREED, Metrics, agree
 from mapreduce.config import Mapper, Pair
 from mapreduce.core.leaves.datasets import JoinTable
 from mapreduce.core.primitives import Row, extended, has_match, records_matching
@@ -74,8 +74,9 @@ class Combining(Probe):
         self.on, self.suffix = on, suffix  # `on` has the key's fields that both sides call the same.
 
     def fields_needed(self, later: Fields) -> Fields:
-        without_suffix = later and frozenset(name.removesuffix(self.suffix or "") for name in later)
-        return either(later, without_suffix)
+        if later is None or not self.suffix:
+            return later
+        return later | {name.removesuffix(self.suffix) for name in later}
 
     def names_of(self, side: str) -> tuple[Any, ...]:
         """Return the wanted fields that any record of a side has."""
@@ -97,6 +98,8 @@ class Combining(Probe):
 
 class Joining(Combining):
     """Gives a record for each match of each left record, and in a left join also for one that has none."""
+
+    gives_several = True
 
     def __init__(
         self, label: Label, on: tuple[str, ...], suffix: str | None, *, keeps_unmatched: bool
@@ -154,7 +157,8 @@ class Padding(Combining):
             return None
         row = dict(self.blank)
         for name in self.on:
-            row[name] = record[name]
+            if name in record:  # Otherwise it is a position or a property.
+                row[name] = record[name]
         return [(None, extended(row, record, self.names, self.new_names))]
 
     def fields_needed(self, later: Fields) -> Fields:
@@ -173,7 +177,7 @@ class SameShared:
         return f"{self.step} shared"
 
     def check_total(self, metrics: Metrics) -> None:
-        if metrics.agreed.get(self.finding) == b"":
+        if metrics.agreed.get(self.finding) == DISAGREED:
             raise TaskError(
                 f'Job failed in step "{self.label.shown}"\n{self.label.caller}\nValueError: {_RAGGED}'
             )

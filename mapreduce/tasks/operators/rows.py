@@ -39,7 +39,7 @@ class RowOperator(MapOperator):
             if self._chain:
                 self._chain.close()
             vars(self).pop("_loop", None)
-            self._chain = self._feeder = self.follower = None
+            self._chain = self._feeder = None
 
     def _map_stretches(self, out: Collector) -> Iterator[None]:
         prepare = cache(partial(self._prepare, self._mapper.map, out))

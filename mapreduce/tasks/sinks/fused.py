@@ -24,7 +24,10 @@ class Fused:
         with naming_step(self.step_name):
             mapped = self.mapping.over(FusedFeed(producer, self.earlier_name), task)
             mapped.name = producer.name
-            self.sink.consume(mapped, task)
+            try:
+                self.sink.consume(mapped, task)
+            finally:
+                producer.follower = None  # The two refer to each other, which would keep its memory.
 
 
 @frozen

@@ -26,12 +26,19 @@ def same(record: Any) -> Any:
     return record
 
 
+def counted(record: Any) -> Any:
+    """Return what `Count()` needs of a record. It must see any that could be a missing value."""
+    return 1 if isinstance(record, dict) else record
+
+
 def nothing(record: Any) -> None:
     return None
 
 
 class Wrapper(Code):
     """Runs one operation, with the user's function if that takes one."""
+
+    gives_several = False  # It may give several records for one, and those may share objects.
 
     def __init__(self, label: Label, function: Function = same) -> None:
         self.label, self.function, self.__name__ = label, function, label.name

@@ -41,7 +41,10 @@ class Composed(Wrapper, Mapper):
                 for pair in pairs:
                     yield from self._from(part + 1, *pair)
         except Exception as error:
-            if not (self.failure and self.failure.error is error):
+            # A generator turns a StopIteration into another error, which has that as its cause.
+            if self.failure and self.failure.error in (error, error.__cause__):
+                self.failure = self.failure._replace(error=error)
+            else:
                 self.failure = Failure(error, part, record)
             raise
 

@@ -13,10 +13,6 @@ def one(record: Any) -> int:
     return 1
 
 
-def one_unless_none(record: Any) -> int | None:
-    return None if record is None else 1
-
-
 def alone(key: Any) -> tuple[Any]:
     return (key,)
 

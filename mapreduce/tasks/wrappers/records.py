@@ -5,7 +5,7 @@ from typing import Any
 
 from mapreduce.config import Mapper, Pair
 from mapreduce.core.primitives import as_dict, as_pairs
-from mapreduce.tasks.wrappers.base import Fields, Function, Label, Wrapper, either, fields_read, same
+from mapreduce.tasks.wrappers.base import Fields, Function, Label, Wrapper, counted, either, fields_read, same
 
 
 class Passing(Wrapper, Mapper):
@@ -30,6 +30,8 @@ class Mapping(Wrapper, Mapper):
 
 class FlatMapping(Wrapper, Mapper):
     """Gives the records that the function returns or yields."""
+
+    gives_several = True
 
     def map(self, key: Any, record: Any) -> Iterator[Pair]:
         return as_pairs(self.function(record))
@@ -61,6 +63,8 @@ class Keying(Wrapper, Mapper):
         return [(self.as_key(self.function(record)), self.as_value(record))]
 
     def fields_needed(self, later: Fields) -> Fields:
+        if self.as_value is counted:  # A dict counts, whatever it holds.
+            return fields_read(self.function)
         of_value = later if self.as_value in (same, as_dict) else fields_read(self.as_value)
         return either(fields_read(self.function), of_value)
 

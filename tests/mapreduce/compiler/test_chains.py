@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from mapreduce import JobFailed, Mapper, MapReduce, mapreduce
-from mapreduce.core.native import Folder
+from mapreduce.core.native import Folder, Groups
 from mapreduce.formats import Csv, JsonLines
 from mapreduce.planning.rules import small_outputs
 from mapreduce.reducers import Sum
@@ -162,6 +162,16 @@ def test_a_partitioners_error_names_the_last_step(chained):
 
 def len_of(key, values):
     return len(values)
+
+
+def test_no_cycle_holds_a_reducers_groups_once_a_fused_mapper_has_had_them():
+    gc.collect()
+    gc.disable()
+    try:
+        mapreduce(MapReduce(pipeline(passes_on, len_of), passes_on), cluster="inline", quiet=True)
+        assert not [each for each in gc.get_objects() if isinstance(each, Groups)]
+    finally:
+        gc.enable()
 
 
 def test_no_cycle_holds_a_collector_once_its_task_is_over(chained):

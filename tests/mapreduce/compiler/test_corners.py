@@ -7,6 +7,7 @@ import pytest
 from mapreduce.core import native
 from tests.support.evaluator import PLENTY, Runner, compare, frame_as_objects
 from tests.support.operations import mapper_of
+from tests.support.programs import python, write
 
 CASES = {
     "sort's options see the list as it was": ("x = [1, 3, 2]; x.sort(reverse=len(x) > 2); x", None),
@@ -137,3 +138,18 @@ def test_a_part_that_two_lists_share_is_not_compared_again_and_again():
     began = time.process_time()
     compare(module, [(0, (None, None, None))], collectors=["pairs"])
     assert time.process_time() - began < 0.2
+
+
+def test_a_module_of_the_users_own_is_not_taken_for_the_standard_one(work):
+    write("statistics.py", "def median(numbers):\n    return sorted(numbers)[len(numbers) // 2]\n")
+    write("in.txt", "1 2 3\n" * 100 + "1 2 3 4\n")
+    program = """
+        import statistics
+        from mapreduce import MapReduce, mapreduce
+
+        def middle(number, line):
+            yield number, statistics.median([int(word) for word in line.split()])
+
+        print(list(mapreduce(MapReduce("in.txt", middle, split_size="1MB"), cluster="inline"))[-1])
+    """
+    assert python(write("program.py", program)).stdout == "(101, 3)\n"

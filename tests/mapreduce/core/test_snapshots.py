@@ -78,3 +78,10 @@ def test_a_reducer_may_change_its_values_small_or_paged(memory):
     *expected, _ = change("k", [[n] for n in range(2000)])
     found = group([("k", [n]) for n in range(2000)], change, memory=memory)
     assert found == [("k", (*expected, memory == "64MB"))]
+
+
+def test_an_array_of_numbers_keeps_the_names_of_their_halves():
+    np = pytest.importorskip("numpy")
+    dtype = np.dtype((np.int32, [("low", "<i2"), ("high", "<i2")]))
+    ((_, (array,)),) = run(Items([0]), lambda *_: [("k", np.zeros(1, dtype))], collect)
+    assert array.dtype.names == ("low", "high")

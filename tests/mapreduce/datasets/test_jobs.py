@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import mapreduce as mr
+from mapreduce.graph import Components, GraphJob
 from mapreduce.reducers import Count, Sum
 
 
@@ -90,3 +91,8 @@ def test_work_that_several_outputs_share_is_done_once(sales, run_together):
 def test_a_dataset_can_be_the_input_of_a_step_and_be_made_of_one(sales):
     totals = mr.MapReduce(sales, lambda _, sale: [(sale["user"], sale["cents"])], Sum())
     assert list(mr.from_step(totals).sort(1)) == [(2, 455), (1, 900), (3, 1400)]
+
+
+def test_a_graph_job_takes_a_dataset_of_edges():
+    edges = mr.from_items([(2, 1), (3, 2), (5, 4)])
+    assert dict(mr.mapreduce(GraphJob(edges, Components()))) == {1: 1, 2: 1, 3: 1, 4: 4, 5: 4}
