@@ -79,7 +79,7 @@ sanitize: venv-dev
 		$(VENV) -P -m pytest -q -n 2 -o pythonpath= --capture=sys tests/mapreduce/core \
 		--ignore tests/mapreduce/core/test_bounded_memory.py tests/mapreduce/reducers \
 		tests/mapreduce/formats/test_tables.py tests/mapreduce/tasks/test_table_mapping.py \
-		tests/mapreduce/compat tests/mapreduce/compiler -m "not peers" $(ARGS)
+		tests/mapreduce/compat tests/mapreduce/compiler tests/mapreduce/datasets -m "not peers" $(ARGS)
 
 fuzz:
 	@command -v clang++ >/dev/null || { echo 'make fuzz needs clang: `apt install clang libclang-rt-dev`.' >&2; exit 1; }

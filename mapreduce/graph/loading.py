@@ -66,6 +66,7 @@ class Parsing(Mapper):
         if key == 1 and isinstance(value, str) and self.context.path and (fields := self._fields()):
             fields.refuse_header(value)
         record = (key, value) if self.of_pairs else value
+        parsed: Any
         if isinstance(record, tuple) and len(record) == 2 and (fields := self._fields()):
             parsed = fields.of_pair(*record)
         else:
