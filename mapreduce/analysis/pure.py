@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from mapreduce.analysis.records import only_holds_fields
-from mapreduce.shipping.ownership import is_users
+from mapreduce.analysis.standard import is_standard
 
 _IMMUTABLE = (
     *(type(None), bool, int, float, complex, str, bytes, range, re.Pattern, decimal.Decimal),
@@ -126,7 +126,7 @@ def is_pure_function(value: object) -> bool:
 @functools.cache
 def _pure_functions_of(name: str) -> dict[int, object]:
     """Return the listed functions of a module that has been imported, by id."""
-    if is_users(name):  # The user's own statistics.py hides the standard one.
+    if not is_standard(name):
         return {}
     module, listed = sys.modules[name], _FUNCTIONS[name]
     if listed:

@@ -6,12 +6,11 @@ other statement always counts, and so does whatever a definition calls while its
 
 import ast
 import functools
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from mapreduce.analysis.mentions import Mentions, mentions_of, nested
-from mapreduce.shipping.ownership import is_users
+from mapreduce.analysis.standard import is_standard
 
 # Decorators that do nothing but shape what they decorate.
 _INERT_DECORATORS = {
@@ -74,13 +73,13 @@ def _statements(nodes: Iterable[ast.stmt]) -> Iterator[Statement]:
                 for alias in node.names:
                     bound = alias.asname or alias.name.partition(".")[0]
                     # Importing any other module than a standard one may have effects, so it always counts.
-                    defines = (bound,) if _is_standard(alias.name) else ()
+                    defines = (bound,) if _is_quiet(alias.name) else ()
                     yield Statement(ast.Import([alias]), defines)
             case ast.ImportFrom() if node.module != "__future__" and node.names[0].name != "*":
                 for alias in node.names:
                     one = ast.ImportFrom(node.module, [alias], node.level)
                     yield Statement(one, (alias.asname or alias.name,))
-                if node.level or not _is_standard(node.module or ""):  # The import itself may have effects.
+                if node.level or not _is_quiet(node.module or ""):  # The import itself may have effects.
                     yield Statement(ast.Expr(ast.Constant(f"from {node.module}")))
             case _:
                 yield from _definition(node)
@@ -107,8 +106,9 @@ def _owner_of(decorator: ast.expr) -> str:
     return owner
 
 
-def _is_standard(module: str) -> bool:
-    return module.partition(".")[0] in (*sys.stdlib_module_names, "mapreduce") and not is_users(module)
+def _is_quiet(module: str) -> bool:
+    """Return whether importing a module certainly has no effect."""
+    return is_standard(module) or module.partition(".")[0] == "mapreduce"
 
 
 def _defined_by(node: ast.stmt) -> tuple[str, ...]:
