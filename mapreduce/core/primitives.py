@@ -140,6 +140,12 @@ def extended(record: Row, other: Row, names: tuple[Any, ...], new_names: tuple[A
     """Return a record with these fields of another, under the new names. One that the other lacks is None."""
     row = record | dict(zip(new_names, map(other.get, names), strict=True))
     if len(row) < len(record) + len(new_names):
-        name = next(name for name in new_names if name in record)
+        given, name = next(
+            (given, name)
+            for given, name in zip(names, new_names, strict=True)
+            if name in record or new_names.count(name) > 1
+        )
+        if name != given or name not in record:
+            raise ValueError(f"with the suffix, two fields would be named {name!r}. Choose another suffix.")
         raise ValueError(f"both sides have a field {name!r}. Give suffix=, or rename it on one side.")
     return row

@@ -89,6 +89,8 @@ class Dataset(Records, Generic[_T]):
 
     def select(self, *fields: str, **keywords: Unpack[StepKeywords]) -> Dataset[Row]:
         """Give a dict of only these fields of each record, in this order."""
+        if any(isinstance(field, list | tuple) for field in fields):
+            raise TypeError('select() takes each name by itself, as in select("a", "b") or select(*names)')
         selection = Selection(*checked_names(fields))
         label = label_of("select", selection)
         return self._then(records.Mapping(label, selection), label, keywords)
@@ -101,6 +103,8 @@ class Dataset(Records, Generic[_T]):
     ) -> Dataset[_U]:
         """Call the function on lists of up to `batch_size` records, and give those it returns or yields."""
         label = label_of("map_batches", checked_function(function, "map_batches"))
+        if type(batch_size) is not int or batch_size < 1:
+            raise ValueError(f"batch_size must be a whole number from 1, not {batch_size!r}")
         return self._then(bulk.BatchMapping(label, function, batch_size), label, keywords)
 
     def map_tables(
@@ -115,6 +119,8 @@ class Dataset(Records, Generic[_T]):
         gets.
         """
         label = label_of("map_tables", checked_function(function, "map_tables"))
+        if isinstance(columns, str):
+            raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
         return self._then(bulk.TableMapping(label, function, columns), label, keywords)
 
     # Dividing

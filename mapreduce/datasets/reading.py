@@ -77,9 +77,10 @@ def read(
 
 def from_items(items: Iterable[_T]) -> Dataset[_T]:
     """Make a dataset of values that this program holds. An iterator is read to its end at once."""
-    return Dataset(
-        Reading(label_of("from_items"), Items(list(items) if isinstance(items, Iterator) else items))
-    )
+    if hasattr(items, "itertuples"):  # It would give its column names.
+        raise TypeError('for the rows of a DataFrame, write from_items(frame.to_dict("records"))')
+    listed = list(items) if isinstance(items, Iterator) else items
+    return Dataset(Reading(label_of("from_items"), Items(listed)))
 
 
 def from_step(step: Step | Finished) -> Dataset[tuple[Any, Any]]:

@@ -121,3 +121,17 @@ def test_no_step_is_named_lambda(sales, capsys):
 def test_a_wrong_argument_is_refused_at_once(sales, mistake, kind, advice):
     with pytest.raises(kind, match=advice):
         mistake(sales)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda rows: rows.select(["a"]), "each name by itself"),
+        (lambda rows: rows.map_batches(list, batch_size=0), "^batch_size must be"),
+        (lambda rows: rows.map_tables(list, columns="a"), "a list of names"),
+        (lambda rows: list(rows.join(rows.select("k", "a"), on="k", suffix="_r")), "Choose another suffix"),
+    ],
+)
+def test_a_wrong_argument_gets_advice_that_fits_it(mistake, advice):
+    with pytest.raises((TypeError, ValueError, mr.JobFailed), match=advice):
+        mistake(mr.from_items([{"k": 1, "a": 2, "a_r": 3}]))
