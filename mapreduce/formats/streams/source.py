@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from mapreduce.core.leaves.evaluator import LineRecords
 
 CHUNK_BYTES = 1 << 15  # so that the records made from one stay in the processor's cache
-LARGE_CHUNK_BYTES = 1 << 18  # for a reader that makes no objects of a whole chunk at once
+LARGE_CHUNK_BYTES = 1 << 19  # for a reader that makes no objects of a whole chunk at once
 MAX_LINE_CHARS = 64 << 20
 SPOOL_BYTES = 8 << 20
 _QUOTED_CHARS = 200  # of a line, in an error
