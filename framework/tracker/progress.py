@@ -25,7 +25,7 @@ class Weights:
         heaviest = 0.0
         outputs: dict[TrackedStage, float] = {}
         for tracked in stages:
-            if tracked.is_hidden:
+            if tracked.is_hidden:  # It turned out to need no tasks.
                 outputs[tracked] = 0.0
                 continue
             forecast = sum(outputs[other] for other in tracked.after)
@@ -33,7 +33,7 @@ class Weights:
             outputs[tracked] = tracked.output_forecast() or UNKNOWN_OUTPUT * weight
             if tracked.stage.role == "loop" and not tracked.complete:
                 self.loops = True
-            if tracked.stage.role != "major":
+            if tracked.stage.role != "major":  # A minor stage, or one of a loop, has no weight.
                 continue
             heaviest = max(heaviest, weight)
             weight = max(weight, LEAST_WEIGHT * heaviest)

@@ -36,10 +36,11 @@ def _named(entry: str, builder: PlanBuilder) -> Iterator[tuple[str, InputFile]]:
         raise JobFailed(f"The name after # must be inside the working folder: {entry}")
     path = path.removeprefix("file://")
     path = path.rstrip("/") if "://" in path else os.path.abspath(path)
+    # Links may give one file several names, its aliases. It is taken once, and yielded under each.
     by_location = {file.location: file for file in builder.side_files([path]).files.values()}
     for file in by_location.values():
         for name in (file.name, *file.aliases):
-            if name.startswith(f"{path}/"):
+            if name.startswith(f"{path}/"):  # The entry is a folder, and this file is in it.
                 yield (link or os.path.basename(path)) + name.removeprefix(path), file
             else:
                 yield link or os.path.basename(name), file
@@ -48,6 +49,9 @@ def _named(entry: str, builder: PlanBuilder) -> Iterator[tuple[str, InputFile]]:
 def scripts_only_of(
     reducer: str, others: Collection[str], files: Mapping[str, InputFile]
 ) -> dict[str, InputFile]:
-    """Return the scripts among the files that the reducer's command names, and the other commands do not."""
+    """Return the scripts among the files that the reducer's command names, and the other commands do not.
+
+    Those are not sent with the other commands.
+    """
     names = {name for name in _SCRIPT.findall(reducer) if not any(name in other for other in others)}
     return {name: files[name] for name in sorted(names & files.keys())}
