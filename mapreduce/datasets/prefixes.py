@@ -44,13 +44,13 @@ def has_union(chain: list[Operation]) -> bool:
     return any(isinstance(step.input, Mapping) for step in chain)
 
 
-def copied(chain: list[Operation], **changes: Any) -> Operation:
-    """Return the last step of a new chain, in which every step has these changes."""
+def _reading_only(prefix: Prefix, chain: list[Operation]) -> Operation:
+    """Return the last step of a new chain, which reads only this much of its input and caches nothing."""
     last: Operation | None = None
     for step in map(copy, chain):
         if last:
             step.input, step.mapper = last, next(iter(step.mappers().values()))
-        vars(step).update(changes)
+        step.prefix, step.cache = prefix, False
         last = step
     assert last
     return last
@@ -61,7 +61,7 @@ def limited(source: Source, label: Label, n: int) -> Operation:
     numbering = then(source, records.Passing(label), Numbering, stop=max(1, n))
     chain = chain_of(numbering)
     if chain and n <= MOST_RECORDS and not has_union(chain) and all(map(_gives_one_for_each, chain)):
-        numbering = copied(chain, prefix=Prefix(records=max(1, n)), cache=False)
+        numbering = _reading_only(Prefix(records=max(1, n)), chain)
     return Operation(numbering, records.KeyBetween(label, 0, n))
 
 
@@ -86,7 +86,7 @@ def _from_first_input(chain: list[Operation], label: Label, n: int, run: "Run") 
     from mapreduce.tasks.debugging.trial import STOPPED_EARLY
 
     for prefix in _growing(chain, n):
-        result = run(limited(copied(chain, prefix=prefix, cache=False), label, n))
+        result = run(limited(_reading_only(prefix, chain), label, n))
         found = [record for _, record in result]
         has_more = prefix.leaves_tasks if prefix.tasks else STOPPED_EARLY in result.stats
         if len(found) == n or not has_more:
