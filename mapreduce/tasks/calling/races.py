@@ -2,6 +2,9 @@
 
 A **race** is a run of such records. One is held at a task's start, and further ones, ever more seldom, for as
 long as the evaluator copies much between its values and Python's objects.
+
+One pause, as for a collection of garbage, can put the evaluator behind. So it then gets a **rematch**, and
+only that can be lost.
 """
 
 import math
@@ -17,7 +20,7 @@ from mapreduce.context import Context, count_into
 FIRST_RECORDS = 16
 RACE_S = 0.005  # the most that one race takes, besides its last record
 FIRST_COPIED_ITEMS = 100_000  # The second race comes after so many, and each later one after four times more.
-SLOWER_BY, SLOWER_BY_S = 2, 0.002  # The clock is noisy, so a race is lost only by both of these.
+SLOWER_BY, SLOWER_BY_S = 2, 0.002  # The clock is noisy, so being behind takes both of these.
 
 Pairs = list[tuple[Any, ...]]
 
@@ -38,6 +41,7 @@ class Races:
         self.items_until_next = FIRST_COPIED_ITEMS
         self._records_left: float = FIRST_RECORDS
         self._compiled_s = self._python_s = self._spent_s = self._record_began = 0.0
+        self._is_rematch = False
 
     def is_on(self) -> bool:
         """Return whether the next record is to be run both ways."""
@@ -45,7 +49,10 @@ class Races:
 
     def begin_another(self) -> None:
         self.items_until_next *= 4
-        self._records_left = math.inf
+        self._begin(is_rematch=False)
+
+    def _begin(self, *, is_rematch: bool) -> None:
+        self._is_rematch, self._records_left = is_rematch, math.inf
         self._compiled_s = self._python_s = self._spent_s = 0.0
 
     def begin_record(self) -> None:
@@ -58,6 +65,9 @@ class Races:
         self._spent_s += seconds
 
     def is_lost(self) -> bool:
+        return self._is_rematch and self.is_behind()
+
+    def is_behind(self) -> bool:
         return self._compiled_s > SLOWER_BY * self._python_s + SLOWER_BY_S
 
     def agrees(self, record: Callable[[], tuple[Any, Any]], pairs: Pairs, counts: Pairs) -> bool:
@@ -77,6 +87,8 @@ class Races:
             count_into(self._counters, *self._contexts)
             self._records_left -= 1
             self._spent_s += time.thread_time() - began
+            if self.is_behind() and not self._is_rematch:
+                self._begin(is_rematch=True)
 
     def _pairs_of(self, key: Any, value: Any) -> Pairs:
         result = self._function(key, value)

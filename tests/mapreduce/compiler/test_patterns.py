@@ -114,7 +114,7 @@ def test_translating_many_patterns_does_not_lose_the_race_against_python():
     race.begin_record()
     loop.run()
     race.end_record()
-    assert runner.share.compiled == 1 and not race.is_lost()
+    assert runner.share.compiled == 1 and not race.is_behind()
 
 
 def test_a_tree_that_is_not_recognised_is_left_to_re(monkeypatch):

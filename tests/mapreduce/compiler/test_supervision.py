@@ -2,6 +2,7 @@
 
 import signal
 import tracemalloc
+from itertools import chain, repeat
 
 import pytest
 
@@ -174,10 +175,12 @@ def test_a_profile_sees_the_function_run(work):
     assert not records_by_way(result)
 
 
-def test_a_program_that_loses_a_race_is_left_to_python(work, monkeypatch):
-    monkeypatch.setattr("mapreduce.tasks.calling.races.Races.is_lost", lambda _: True)
+@pytest.mark.parametrize(("slow_records", "is_left"), [(1, False), (2, True)])
+def test_a_program_is_left_to_python_if_it_is_slower_twice(work, monkeypatch, slow_records, is_left):
+    readings = chain([0, 60] * slow_records, repeat(0))
+    monkeypatch.setattr("mapreduce.tasks.calling.races._evaluator_time_s", lambda: next(readings))
     result = mapreduce(
         MapReduce(Items([{"a": "x", "b": 1}] * 50), mostly_compiled), cluster="inline", slots=1
     )
-    assert not records_by_way(result).get("compiled")
+    assert (records_by_way(result)["compiled"] < 50) == is_left
     assert len(list(result)) == 50
