@@ -11,13 +11,16 @@ from typing import Any
 from framework.errors import sendable
 
 
-class _NoPath:
-    """Raises a helpful error for `context.path` in a BatchMapper, whose task removes that attribute."""
+class _Withheld:
+    """Raises the reason why a task has removed one of its context's attributes."""
 
-    def __get__(self, context: object, kind: object = None) -> Any:
+    def __set_name__(self, kind: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, context: "Context | None", kind: object = None) -> Any:
         if context is None:
             return self
-        raise AttributeError("a batch may hold records of several files: use context.paths, not context.path")
+        raise AttributeError(context._reasons[self._name])
 
 
 class Context:
@@ -29,7 +32,8 @@ class Context:
     `side_file` finds one of the job's `files=`, and `side` has the pairs of each step in `side=`.
     """
 
-    path: str | None = _NoPath()  # type: ignore[assignment]
+    path: str | None = _Withheld()  # type: ignore[assignment]
+    paths: list[str | None] = _Withheld()  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -39,7 +43,8 @@ class Context:
         side: Mapping[str, dict[Any, Any]] | None = None,
     ) -> None:
         self.path = None  # the input file, as the submitter names it
-        self.paths: list[str | None] = []  # in `map_batch`, the file of each record
+        self.paths = []  # in `map_batch`, the file of each record
+        self._reasons: dict[str, str] = {}  # why either is withheld
         self._counts = Counter[str]() if counts is None else counts
         self.counters: Mapping[str, float] = self._counts if earlier is None else _Totals(earlier)
         self._side_file, self._side = side_file, {} if side is None else side
@@ -63,6 +68,11 @@ class Context:
     def side(self, name: str) -> dict[Any, Any]:
         """Return the pairs of one of the steps in `side=`."""
         return self._side[name]
+
+    def _withhold(self, name: str, reason: str) -> None:
+        """Make it an error to read `path` or `paths`, until that is set again."""
+        vars(self).pop(name, None)
+        self._reasons[name] = reason
 
 
 class LastingContext(Context):

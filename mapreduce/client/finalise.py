@@ -118,4 +118,5 @@ def _result(
         _pairs=pairs,
         _reruns=view.metrics.reruns,
         _calls=view.metrics.calls,
+        _findings=view.metrics.agreed,
     )

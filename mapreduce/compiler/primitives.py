@@ -58,6 +58,8 @@ class Primitives(Statements):
         return super().call(node)
 
     def _fields(self, getter: primitives.Getter, record: Register) -> Register:
+        if isinstance(getter, primitives.Trimming):
+            return self.operate(primitives.trimmed, record, self.builder.literal(getter.names))
         values = tuple(
             self.operate(primitives.field, record, self.builder.literal(name)) for name in getter.names
         )

@@ -5,7 +5,6 @@ import inspect
 import operator
 import os
 import re
-import sys
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from functools import partial
 from types import FunctionType
 
 from mapreduce.analysis import pure
+from mapreduce.analysis.standard import is_standard
 from mapreduce.analysis.syntax import (
     MISSING,
     Definition,
@@ -225,7 +225,7 @@ class Statements(Calls):
             str(each.__module__).partition(".")[0] for each in (function, self.scope.function)
         )
         is_installed = "-packages" in function.__code__.co_filename
-        return package != callers and (is_installed or package in (*sys.stdlib_module_names, "mapreduce"))
+        return package != callers and (is_installed or is_standard(package) or package == "mapreduce")
 
     def is_helper(self, node: ast.expr) -> bool:
         return self.callee_in(node) is not None

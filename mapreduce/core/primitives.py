@@ -68,6 +68,17 @@ class Selection(Fields):
         return named(self.names, super().__call__(record))
 
 
+class Trimming(Getter):
+    """Gives a dict with no other fields than these, and any other record as it is."""
+
+    def __call__(self, record: Any) -> Any:
+        return trimmed(record, self.names)
+
+
+def trimmed(record: Any, names: tuple[Name, ...]) -> Any:
+    return {name: record[name] for name in names if name in record} if type(record) is dict else record
+
+
 def named(names: tuple[Name, ...], values: tuple[Any, ...]) -> Row:
     """Return the dict of these values. The names must all differ."""
     return dict(zip(names, values, strict=True))

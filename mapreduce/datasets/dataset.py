@@ -12,7 +12,7 @@ from mapreduce import formats
 from mapreduce.config import Mapper, OutputFormat, PathLike, Records, Step
 from mapreduce.core.primitives import Selection, comparable
 from mapreduce.counts import ValueCount
-from mapreduce.datasets import groups, joins, orders, prefixes, tables
+from mapreduce.datasets import frames, groups, joins, orders, prefixes, tables
 from mapreduce.datasets.keys import Key, checked_function, checked_names, function_for
 from mapreduce.datasets.keywords import JobKeywords, OutputKeywords, StepKeywords, checked, taken_from
 from mapreduce.datasets.labels import label_of
@@ -273,31 +273,24 @@ class Dataset(Records, Generic[_T]):
 
     def to_arrow(self, **keywords: Unpack[JobKeywords]) -> Any:
         """Return all the records as a `pyarrow.Table`, with the columns that `write_parquet` gives."""
-        from framework.home.folders import Home
-        from framework.home.scratch import Scratch
-
-        scratch = Scratch(Home().scratch_root(None))
-        try:
-            writer = formats.Parquet(compression=None)
-            step = written(self._source, label_of("to_arrow"), scratch.path / "table", writer)
-            result = _ask(step, **keywords)
-            return tables.arrow_table(result.files if result.stats.get("records_written") else [])
-        finally:
-            scratch.remove()
+        return frames.arrow_table(self._source, label_of("to_arrow"), partial(_ask, **keywords))
 
     def to_pandas(self, **keywords: Unpack[JobKeywords]) -> Any:
         """Return all the records as a `pandas.DataFrame`. Integers stay integers, even beside None."""
-        return tables.pandas_frame(self.to_arrow(**keywords))
+        table = frames.arrow_table(self._source, label_of("to_pandas"), partial(_ask, **keywords))
+        return frames.pandas_frame(table)
 
     def to_polars(self, **keywords: Unpack[JobKeywords]) -> Any:
         """Return all the records as a `polars.DataFrame`."""
         import polars
 
-        return polars.from_arrow(self.to_arrow(**keywords))
+        table = frames.arrow_table(self._source, label_of("to_polars"), partial(_ask, **keywords))
+        return polars.from_arrow(table)
 
     def persist(self, **keywords: Unpack[JobKeywords]) -> Dataset[_T]:
         """Run the dataset now, and return one that reads the records from this machine's scratch."""
-        return Dataset(reading_of(_ask(self._as_step(), **keywords), label_of("persist")))
+        label = label_of("persist")
+        return Dataset(reading_of(_ask(then(self._source, records.Persisting(label)), **keywords), label))
 
     def explain(
         self, *, slots: int | None = None, fuse: bool | None = None, compile: bool | None = None

@@ -63,7 +63,9 @@ def reading_of(result: "Result", label: Label) -> Reading:
     from mapreduce.client.pairs import StoredPairs
     from mapreduce.formats.pickles import StoredFrames
 
-    pairs = result._pairs
+    pairs, origins = result._pairs, result._findings
     if not (isinstance(pairs, StoredPairs) and (parts := pairs.parts())):
-        return Reading(label, Items([record for _, record in result]))
-    return Reading(label, parts, has_tables=False, reader=StoredFrames(pairs.users_classes()))
+        return Reading(label, Items([record for _, record in result]), origins=origins)
+    return Reading(
+        label, parts, has_tables=False, reader=StoredFrames(pairs.users_classes()), origins=origins
+    )

@@ -1,4 +1,4 @@
-"""Shows records as a table, and makes data frames of them."""
+"""Shows records as a table, in a terminal or a notebook."""
 
 from collections.abc import Sequence
 from numbers import Number
@@ -65,32 +65,3 @@ def _cell(value: Any) -> str:
     if len(text) > MAX_CELL_CHARS:
         text = text[: MAX_CELL_CHARS - 3] + "..."
     return printable(text)
-
-
-def arrow_table(parts: list[str]) -> Any:
-    """Return the rows of some Parquet files as one `pyarrow.Table`."""
-    import pyarrow
-    from pyarrow import parquet
-
-    return (
-        pyarrow.concat_tables(parquet.ParquetFile(part).read() for part in parts)
-        if parts
-        else pyarrow.table({})
-    )
-
-
-def pandas_frame(table: Any) -> Any:
-    """Return a table as a DataFrame. A column of integers or bools that has nulls keeps its type."""
-    import pandas
-    from pyarrow import types
-
-    frame = table.to_pandas()
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.null_count and (types.is_integer(column.type) or types.is_boolean(column.type)):
-            # Given an array of NumPy's, pandas chooses its own type of that width that can hold nulls.
-            nullable = pandas.array(column.slice(0, 0).to_numpy()).dtype
-            frame[name] = nullable.__from_arrow__(column)
-        elif types.is_nested(column.type):
-            # pyarrow would make arrays of lists, and floats of their integers.
-            frame[name] = pandas.Series(column.to_pylist(), dtype=object)
-    return frame

@@ -94,6 +94,7 @@ class Map(Node, frozen=True):
     may_split: bool  # Several tasks may share what one earlier task has made.
     by_file: bool = False  # The pairs of each input file stay apart.
     notes_origins: bool = False  # It reports the columns that its pairs are made from.
+    known_origins: dict[str, bytes] | None = None  # what an earlier job has reported of those
     lends_values: bool = False  # A value that it emits as it got it needs no copy.
     fields: frozenset[str] | None = None  # For a dataset: the only fields that its records need, if known.
 

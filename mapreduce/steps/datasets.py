@@ -17,7 +17,9 @@ def add_operation(config: Operation, translation: Translation) -> NodeId:
     is_cheap = all(cast(Wrapper, mapper).is_cheap for mapper in config.mappers().values())
     by_file = translation.keeps_files_apart()
     may_share = not (is_cheap or by_file)
-    step, mapped = add_maps(config, translation, config.prefix, by_file=by_file, may_share=may_share)
+    step, mapped = add_maps(
+        config, translation, config.prefix, by_file=by_file, may_share=may_share, known_origins=config.origins
+    )
     if isinstance(config, Numbering):
         return translation.add(Position(step, (mapped,), config.seed, config.stop))
     if isinstance(config, Indexing):

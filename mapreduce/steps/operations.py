@@ -15,6 +15,7 @@ class Operation(MapReduce):
 
     by_file: bool = False  # The records of each input file stay apart on their way here, for `like_input`.
     prefix: Prefix | None = None  # how much of its input it reads, if not all
+    origins: dict[str, bytes] | None = None  # what the job that persisted its input found of the columns
 
     @property
     def reads_files(self) -> bool:

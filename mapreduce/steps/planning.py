@@ -30,6 +30,7 @@ def add_maps(
     *,
     by_file: bool = False,
     may_share: bool = True,
+    known_origins: dict[str, bytes] | None = None,
 ) -> tuple[StepSettings, NodeId]:
     """Add a step's scans and maps. Return its settings, and the node that gives all their pairs.
 
@@ -46,7 +47,8 @@ def add_maps(
         if isinstance(mapper, TableMapper) and (isinstance(listed, NodeId) or is_in_memory(source)):
             records = _as_tables(config, source, mapper, records, step, translation)
         is_shared = may_share and may_split(config, mapper)
-        node = Map(step, (records,), mapper, is_shared, by_file=by_file or is_like_input(config))
+        is_by_file = by_file or is_like_input(config)
+        node = Map(step, (records,), mapper, is_shared, by_file=is_by_file, known_origins=known_origins)
         maps.append(translation.add(node))
     return step, maps[0] if len(maps) == 1 else translation.add(Union(step, tuple(maps)))
 

@@ -15,7 +15,7 @@ PROGRAM = """
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mapreduce import BatchMapper, Items, Mapper, MapReduce, Reducer, TableMapper
+from mapreduce import BatchMapper, Items, Mapper, MapReduce, Reducer, TableMapper, read_text
 from mapreduce.reducers import Sum, Top
 
 class Bare(Mapper):
@@ -51,6 +51,11 @@ MapReduce({"a": Words(), step: Bare(), "b": None}, reducer=BareReducer())
 MapReduce(42, Words())  # fails
 MapReduce([1, 2], Words())  # fails
 MapReduce("in", Sum())  # fails
+
+lengths: list[int] = read_text("in").flat_map(str.split).map(len).filter(bool).sort().take(3)
+counted: int = read_text("in").count_values().take(1)[0].count
+read_text("in").map(len).map(str.upper)  # fails
+read_text("in").map(len, memory=[])  # fails
 """
 
 
@@ -58,7 +63,8 @@ def test_mypy_passes_bare_and_typed_subclasses_and_finds_their_mistakes(work):
     pytest.importorskip("mypy")
     (work / "job.py").write_text(PROGRAM)
     # Only what a user's types rest on is read, as the whole package would take many seconds.
-    followed = ",".join(f"mapreduce{name}" for name in ("", ".config", ".generics", ".reducers"))
+    names = ("", ".config", ".counts", ".datasets.*", ".generics", ".reducers")
+    followed = ",".join(f"mapreduce{name}" for name in names)
     (work / "mypy.ini").write_text(f"[mypy]\nfollow_imports=skip\n[mypy-{followed}]\nfollow_imports=silent\n")
     environment = os.environ | {"MYPYPATH": str(Path(mapreduce.__file__).parent.parent)}
     command = [sys.executable, "-m", "mypy", "--strict", "job.py"]

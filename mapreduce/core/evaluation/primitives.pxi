@@ -43,6 +43,24 @@ cdef int op_named(Arena arena, Value** args, Value* out) except -1:
     return True
 
 
+cdef int op_trimmed(Arena arena, Value** args, Value* out) except -1:
+    if not (is_plain_dict(args[0]) and args[1].tag == TUPLE):
+        is_no_dict = args[0].tag <= DECIMAL or is_instance(args[0]) or is_sequence(args[0])
+        return is_no_dict and set_value(out, args[0][0])
+    cdef Box* record = args[0].to.box
+    cdef Value* names = args[1].to.items
+    cdef Value made
+    cdef Box* row = arena.new_box(DICT, args[1].size, &made)
+    cdef size_t index
+    cdef Py_ssize_t position
+    for index in range(args[1].size):
+        position = position_of(arena, record, &names[index])
+        if position != ABSENT:
+            row.items[row.size], row.values[row.size] = names[index], record.values[position]
+            row.size += 1
+    return set_value(out, made)
+
+
 cdef int op_as_dict(Arena arena, Value** args, Value* out) except -1:
     if not is_instance(args[0]):
         return is_plain_dict(args[0]) and set_value(out, args[0][0])
@@ -202,6 +220,7 @@ cdef inline uint64_t bit_for(Value* name) noexcept:
 
 define("field", op_field, 2, 2)
 define("named", op_named, 2, 2)
+define("trimmed", op_trimmed, 2, 2)
 define("as_dict", op_as_dict, 1, 1)
 define("records_in", op_records_in, 1, 1)
 define("sort_key", op_sort_key, 1, 1)

@@ -34,6 +34,10 @@ BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20
 GROUP_ROWS = 1 << 17
 GROUP_BYTES = 32 << 20
+MISFIT_REMEDIES = (
+    'Convert or round the values, give a type as in Parquet(types={"price": "double"}), '
+    "or use writer=Pickle()."
+)
 
 
 def write_rows(
@@ -272,6 +276,5 @@ def refusing_misfits() -> Iterator[None]:
     except (Misfit, pyarrow.ArrowException) as error:
         raise TaskError(
             f"Job failed writing Parquet: {str(error).rstrip('.')}.\nA column has one type, which must hold "
-            'each value unchanged. Convert or round the values, give a type as in Parquet(types={"price": '
-            '"double"}), or use writer=Pickle().'
+            f"each value unchanged. {MISFIT_REMEDIES}"
         ) from None

@@ -174,6 +174,7 @@ class Stages(ABC):
             node.step.allowance,
             phase="map_table" if isinstance(node.mapper, TableMapper) else "map",
             notes_origins=node.notes_origins,
+            known_origins=node.known_origins,
             is_dataset=node.step.is_dataset,
             fields=node.fields,
             is_fused=is_fused,

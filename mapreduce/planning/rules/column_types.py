@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from mapreduce.config import TableMapper
 from mapreduce.formats.columns.table_writer import TableWriter
 from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Scan, Shuffle, Tabulate, Write
+from mapreduce.tasks.wrappers.records import Persisting
 
 
 def keep_column_types(graph: Graph) -> Graph:
     """Have each map whose pairs go into tables unchanged note the columns that they are made from."""
     writes = [write for _, write in graph.each(Write) if isinstance(write.writer, TableWriter)]
     tabulates = [tabulate for _, tabulate in graph.each(Tabulate)]
-    maps: list[NodeId] = []
+    persisting = [number for number, node in graph.each(Map) if isinstance(node.mapper, Persisting)]
+    maps = [each for number in persisting for each in _reading_maps(graph, number)]
     for node in (*writes, *tabulates):
         is_dataset = graph[node.source].step.is_dataset
         maps += _reading_maps(graph, node.source) if is_dataset else _unchanged_maps(graph, node.source)

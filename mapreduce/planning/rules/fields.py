@@ -1,7 +1,8 @@
 """Finds the fields that a dataset's later operations can read, so that its readers make no others.
 
-A reader may make more all the same. So nothing is pruned on the way into a shuffle of whole records, where
-the number of partitions, and with it the order of the groups, would follow what the reader had done.
+A reader may make more all the same, and the number of a shuffle's partitions must not follow that. So the
+records that go into a sort are trimmed to just those fields. Those that are grouped stay whole, since the
+order of the groups would otherwise depend on what is done with them later.
 """
 
 from collections import defaultdict
@@ -9,9 +10,24 @@ from copy import copy
 
 from msgspec.structs import replace
 
-from mapreduce.planning.nodes import Graph, Index, Map, Materialize, Node, NodeId, Position, Tabulate, Union
+from mapreduce.core.primitives import Trimming
+from mapreduce.planning.nodes import (
+    Graph,
+    Index,
+    Map,
+    Materialize,
+    Node,
+    NodeId,
+    Position,
+    Reduce,
+    Shuffle,
+    Tabulate,
+    Union,
+)
 from mapreduce.tasks.joins.probes import Combining, Probe
 from mapreduce.tasks.wrappers.base import NO_FIELDS, Fields, Wrapper, either
+from mapreduce.tasks.wrappers.groups import EachRecord
+from mapreduce.tasks.wrappers.records import KeepingKeys, Keying
 
 
 def prune_fields(graph: Graph) -> Graph:
@@ -19,9 +35,11 @@ def prune_fields(graph: Graph) -> Graph:
     needed = defaultdict[NodeId, Fields](lambda: NO_FIELDS)  # of each node's values
     sides = {side for node in graph.nodes for side in node.step.sides.values()}
     needed.update(dict.fromkeys(side for side in sides if not isinstance(graph[side], Index)))
+    shuffled = {shuffle.source for _, shuffle in graph.each(Shuffle)}
     changed: dict[NodeId, Node] = {}
     for number, node in reversed(list(enumerate(graph.nodes))):
-        own = _needed_by(node, needed[number])
+        later = needed[number]
+        own = _needed_by(node, later)
         for source in node.sources:
             needed[source] = either(needed[source], own)
         if not (isinstance(node, Map) and isinstance(node.mapper, Wrapper)):
@@ -33,6 +51,9 @@ def prune_fields(graph: Graph) -> Graph:
         if isinstance(mapper, Combining):
             mapper = copy(mapper)
             mapper.wanted = own
+        if isinstance(mapper, Keying | KeepingKeys) and number in shuffled and later is not None:
+            mapper = copy(mapper)
+            mapper.as_value = Trimming(*sorted(later))
         changed[number] = replace(node, mapper=mapper, fields=own)
     return graph.replacing(changed)
 
@@ -42,7 +63,7 @@ def _needed_by(node: Node, later: Fields) -> Fields:
     match node:
         case Map(mapper=Wrapper() as wrapper):
             return wrapper.fields_needed(later)
-        case Materialize() | Union() | Position() | Index():
+        case Materialize() | Union() | Position() | Index() | Shuffle() | Reduce(reducer=EachRecord()):
             return later
         case Tabulate(columns=columns) if columns and node.step.is_dataset:
             return frozenset(columns)

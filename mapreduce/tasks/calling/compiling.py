@@ -142,12 +142,13 @@ class Compiling:
 
     def note_fallback(self, instruction: "Instruction") -> None:
         """Note that the evaluator has given up at an instruction."""
-        reason = f"{instruction.place} {instruction.reason}".strip()
+        reason = f"{instruction.place} {instruction.reason}".strip() if instruction.place else ""
         self._fallbacks[reason] += 1
         self._note(FELL_BACK, reason, records=1)
 
     def why_most_fall_back(self) -> str:
-        return f"most records fell back, at {self._fallbacks.most_common(1)[0][0]}"
+        ((reason, _),) = self._fallbacks.most_common(1)
+        return f"most records fell back, at {reason}" if reason else "most records fell back"
 
     def note_stop(self, reason: str) -> None:
         """Note that the real function gets all further records."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from operator import length_hint
 
 from framework.executor.context import TaskContext
+from framework.plan import agree
 from mapreduce.config import Mapper
 from mapreduce.context import Context, use_context
 from mapreduce.errors import in_file
@@ -17,6 +18,8 @@ from mapreduce.tasks.calling.lifecycle import attach_context, run_setup
 from mapreduce.tasks.feeds.stretch import Reading, Stretch
 from mapreduce.tasks.producer import Producer
 
+LOST_PATHS = "only a dataset's first operation knows the files of its records. Read with path_field=."
+
 
 @frozen
 class MapSettings:
@@ -27,6 +30,7 @@ class MapSettings:
     allowance: Allowance
     phase: str = "map"  # as errors call it
     notes_origins: bool = False  # Its pairs go straight to a table writer, which needs the columns' types.
+    known_origins: dict[str, bytes] | None = None  # what the job that made its input has noted of those
     is_dataset: bool = False  # The step is an operation on a dataset.
     fields: frozenset[str] | None = None  # the only fields that its records need, if the plan knows them
     is_fused: bool = False  # The mapper runs in the task of an earlier step.
@@ -39,6 +43,7 @@ class MapSettings:
         """
         if not self.notes_origins:
             return None
+        agree(task.agreed, self.known_origins or {})
         return Origins(OF_DATASETS if self.is_dataset else self.allowance.step, task.agreed)
 
 
@@ -63,8 +68,20 @@ class MapOperator(Producer):
     def _stretches(self) -> Iterator[Stretch]:
         for stretch in self._reading(self._bad.unreadable):
             self._stretch, self._batch = stretch, None
-            self._context.path = stretch.path
+            self._show_path()
             yield stretch
+
+    def _show_path(self) -> None:
+        """Give the context the file that is being read."""
+        if self._has_lost_paths:
+            self._context._withhold("path", LOST_PATHS)
+        else:
+            self._context.path = self._stretch.path
+
+    @property
+    def _has_lost_paths(self) -> bool:
+        """Whether it is a dataset's later operation, where a path of None would pass for a file's."""
+        return self._settings.is_dataset and not self._stretch.is_job_input
 
     def _setup(self) -> None:
         use_context(self._context)

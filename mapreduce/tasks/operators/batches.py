@@ -17,9 +17,11 @@ from mapreduce.core.pickling import dumps, loads
 from mapreduce.errors import in_file
 from mapreduce.sizes import count_of
 from mapreduce.tasks.calling.errors import nowhere, user_code
+from mapreduce.tasks.operators.base import LOST_PATHS
 from mapreduce.tasks.operators.bulk import BulkOperator
 
 _NOT_COPIED = "The bad record was not looked for, since records that do not pickle cannot be mapped twice."
+_SEVERAL_PATHS = "a batch may hold records of several files: use context.paths, not context.path"
 _IMMUTABLE = frozenset({str, bytes, int, float, bool, type(None)})
 
 
@@ -90,7 +92,7 @@ class BatchOperator(BulkOperator):
             # Progress is how far the last record lies in the reader's present batch.
             self._task.reach(self._fraction_of(batch[-1].number + 1))
             # The mapper's own `parse` runs as the next batch is read, and may ask which file it is reading.
-            self._context.path = self._stretch.path
+            self._show_path()
         self._hide_path()
         self._rows = range(0)
         self._context.paths = []
@@ -102,8 +104,7 @@ class BatchOperator(BulkOperator):
         return self._place_of(self._rows)
 
     def _hide_path(self) -> None:
-        """Remove the context's own `path`. Reading it then finds the class's, which advises `paths`."""
-        vars(self._context).pop("path", None)
+        self._context._withhold("path", _SEVERAL_PATHS)
 
     def _read(self) -> Iterator[_Record]:
         """Yield the records of all the task's files."""
@@ -121,7 +122,10 @@ class BatchOperator(BulkOperator):
         """Call the mapper on these records of the batch."""
         self._rows = rows
         use_context(self._context)
-        self._context.paths = [record.path for record in self._records[rows.start : rows.stop]]
+        if self._has_lost_paths:
+            self._context._withhold("paths", LOST_PATHS)
+        else:
+            self._context.paths = [record.path for record in self._records[rows.start : rows.stop]]
         return cast(BatchMapper, self._mapper).map_batch(*self._originals.of(rows))
 
     def _call_to_the_end(self, rows: range) -> Any:

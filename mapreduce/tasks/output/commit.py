@@ -115,7 +115,9 @@ def _finish(manifests: list[Manifest], earlier: Metrics) -> Finish:
         notes = tuple(dict.fromkeys(note for manifest in manifests for note in manifest.notes))
     return Finish(
         b"\0".join(map(Manifest.encode, manifests)),
-        Metrics(first.counters, stats, notes, reruns=earlier.reruns, calls=earlier.calls),
+        Metrics(
+            first.counters, stats, notes, agreed=earlier.agreed, reruns=earlier.reruns, calls=earlier.calls
+        ),
     )
 
 

@@ -18,6 +18,10 @@ class Passing(Wrapper, Mapper):
         return later
 
 
+class Persisting(Passing):
+    """Passes each record on to the program. Later jobs read them, and may ask for their columns' types."""
+
+
 class Mapping(Wrapper, Mapper):
     """Gives the function's result for each record."""
 
@@ -86,8 +90,15 @@ class KeyBetween(Wrapper, Mapper):
 class KeepingKeys(Wrapper, Mapper):
     """Passes each record on with its key."""
 
+    def __init__(self, label: Label) -> None:
+        super().__init__(label)
+        self.as_value: Function = same
+
     def map(self, key: Any, record: Any) -> list[Pair]:
-        return [(key, record)]
+        return [(key, self.as_value(record))]
+
+    def fields_needed(self, later: Fields) -> Fields:
+        return later
 
 
 class Pairing(Wrapper, Mapper):

@@ -112,3 +112,23 @@ def test_persisted_records_stay_in_scratch_for_as_long_as_a_dataset_needs_them()
     del lengths
     gc.collect()
     assert not list(Path("here").rglob("part-*"))
+
+
+@pytest.mark.parametrize("count", [3, 30_000], ids=["few", "many"])
+def test_a_persisted_dataset_keeps_the_types_of_its_columns(count):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    schema = pyarrow.schema({"id": pyarrow.int16(), "share": pyarrow.float32()})
+    table = pyarrow.table({"id": range(count), "share": [0.5] * count}, schema)
+    parquet.write_table(table, "in.parquet")
+    prepared = mr.read_parquet("in.parquet").filter(lambda row: row["id"] > 0).persist()
+    assert prepared.to_arrow() == table[1:]
+    assert prepared.limit(1).persist().to_arrow() == table[1:2]
+
+
+def test_a_column_of_two_types_is_refused_with_no_word_of_a_writer_or_a_folder():
+    pytest.importorskip("pandas")
+    with pytest.raises(
+        mr.JobFailed, match=r'"to_pandas", making a table: .* both int64 and string'
+    ) as caught:
+        mr.from_items([{"a": 1}, {"a": "x"}]).to_pandas()
+    assert str(caught.value).endswith("Convert or round the values first.")

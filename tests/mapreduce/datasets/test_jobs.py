@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import mapreduce as mr
+from mapreduce.formats import Xml
 from mapreduce.graph import Components, GraphJob
 from mapreduce.reducers import Count, Sum
 
@@ -96,3 +97,39 @@ def test_a_dataset_can_be_the_input_of_a_step_and_be_made_of_one(sales):
 def test_a_graph_job_takes_a_dataset_of_edges():
     edges = mr.from_items([(2, 1), (3, 2), (5, 4)])
     assert dict(mr.mapreduce(GraphJob(edges, Components()))) == {1: 1, 2: 1, 3: 1, 4: 4, 5: 4}
+
+
+def test_a_later_operation_that_asks_for_its_file_is_told_of_path_field(sales):
+    later = sales.sort("cents")
+    for ds in (later.map(lambda _: mr.context().path), later.map_batches(lambda _: mr.context().paths)):
+        with pytest.raises(mr.JobFailed, match="Read with path_field="):
+            list(ds)
+
+
+def test_path_field_and_read_files_name_each_file(sales):
+    rows = (
+        mr.read_csv("sales", path_field="file").select("file", "cents").filter(lambda row: row["cents"] < "4")
+    )
+    assert [tuple(row.values()) for row in rows] == [("sales/a.csv", "300"), ("sales/late/c.csv.gz", "1400")]
+    assert list(mr.read_files("sales/b.csv")) == [{"path": "sales/b.csv", "data": b"user,cents\n2,5\n"}]
+    with pytest.raises(mr.JobFailed, match="has a field 'user' already"):
+        list(mr.read_csv("sales", path_field="user"))
+
+
+def test_read_takes_any_reader():
+    Path("shop.xml").write_text("<shop><item>tea</item><item>jam</item></shop>")
+    assert list(mr.read("shop.xml", Xml("item")).map(lambda item: item.text)) == ["tea", "jam"]
+
+
+def test_map_tables_gets_its_columns_from_files_and_from_operations(sales, run_together):
+    compute = pytest.importorskip("pyarrow.compute")
+
+    def doubled(table):
+        return table.append_column("twice", compute.multiply(table["cents"], 2))
+
+    dear = sales.filter(lambda sale: sale["cents"] > 450)
+    found = run_together(
+        {name: ds.map_tables(doubled, ["cents"]) for name, ds in [("all", sales), ("dear", dear)]}
+    )
+    assert found.records["all"] == [{"cents": n, "twice": 2 * n} for n in (600, 450, 300, 5, 1400)]
+    assert found.records["dear"] == [{"cents": n, "twice": 2 * n} for n in (600, 1400)]

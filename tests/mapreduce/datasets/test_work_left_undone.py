@@ -39,6 +39,8 @@ def test_only_the_fields_that_are_used_are_read(damaged_notes, run_together):
             "map": ds.map(lambda row: {"sum": row["id"] + row.get("cents")}),
             "union": ds.limit(2).union(ds).select("id"),
             "aggregate": ds.group_by("day").aggregate(cents=Sum("cents")).sort("day"),
+            "sort": ds.sort("cents").select("id"),
+            "shuffle": ds.shuffle().sort("id").map(lambda row: {"day": row.get("day"), "x": row.get("x")}),
             "left side": ds.join(mr.from_items(NOTES), "day").select("id", "name"),
             "right side": mr.from_items(NOTES).join(ds, "day").select("id"),
         }
@@ -48,6 +50,8 @@ def test_only_the_fields_that_are_used_are_read(damaged_notes, run_together):
         "map": [{"sum": row["id"] + row["cents"]} for row in ROWS],
         "union": [{"id": row["id"]} for row in ROWS[:2] + ROWS],
         "aggregate": [{"day": day, "cents": sum(row["cents"] for row in ROWS[day::3])} for day in range(3)],
+        "sort": [{"id": row["id"]} for row in sorted(ROWS, key=lambda row: row["cents"])],
+        "shuffle": [{"day": row["day"], "x": None} for row in ROWS],
         "left side": [{"id": row["id"], "name": NOTES[row["day"]]["name"]} for row in ROWS if row["day"] < 2],
         "right side": [{"id": row["id"]} for row in ROWS[::3] + ROWS[1::3]],
     }

@@ -1,5 +1,6 @@
 """The same jobs on every engine. Each must give, byte for byte, what it gives inline."""
 
+import json
 import logging
 import os
 import random
@@ -10,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, TableMapper, mapreduce
+from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, TableMapper, mapreduce, read_text
 from mapreduce.cli.main import main
 from mapreduce.client import history
 from mapreduce.compat.streaming.job import StreamingJob
 from mapreduce.graph import AdjacencyList, GraphJob, VertexProgram
-from mapreduce.reducers import Aggregate, Distinct, Mean, Quantiles, Sum, Top
+from mapreduce.reducers import Aggregate, Count, Distinct, Mean, Quantiles, Sum, Top
 from tests.support.programs import parts, rows, write
 
 WORDS = random.Random(0).choices([f"wörd{number}" for number in range(200)], k=3000)
@@ -109,6 +110,20 @@ def test_a_table_mapper_with_a_built_in_reducer(other):
     same_as_inline(lambda output: MapReduce("in", Words(), Sum(), output, partitions=2), other)
     letters = {word: str(len(word) * count) for word, count in Counter(WORDS).items()}
     assert dict(rows("out")) == letters
+
+
+def test_a_dataset_with_a_join_that_asks_for_its_matches(other):
+    def job(output):
+        words = (
+            read_text("in").flat_map(str.split).enumerate().map(lambda pair: {"n": pair[0], "word": pair[1]})
+        )
+        counts = words.group_by("word").aggregate(times=Count())
+        joined = words.join(counts, "word", memory=2000).shuffle().sort("n", reverse=True)
+        return joined.select("word", "times").write_text(output, run=False)
+
+    same_as_inline(job, other)
+    found = [json.loads(line) for (line,) in rows("out")]
+    assert found == [{"word": word, "times": WORDS.count(word)} for word in reversed(WORDS)]
 
 
 def test_a_graph_job_with_checkpoints(other):
