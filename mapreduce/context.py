@@ -6,9 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from framework.errors import sendable
+
+if TYPE_CHECKING:
+    from framework.executor.context import TaskContext
 
 
 class _Withheld:
@@ -98,6 +101,11 @@ def use_context(running: Context | None) -> None:
     """Have `context()` give this one from now on."""
     _Running.in_this_thread.set(running)
     _Running.latest = running
+
+
+def task_of(context: Context) -> "TaskContext":
+    """Return the running task, for mappers and reducers of our own that need more than a context."""
+    return cast("TaskContext", vars(context)["_task"])
 
 
 def count_into(counts: Counter[str], *contexts: Context) -> None:

@@ -8,7 +8,7 @@
 | `labels`, `keys`, `keywords` | an operation's names, the keys that it takes, and its keywords |
 | `groups`, `joins`, `orders`, `writing` | the steps of each family of operations |
 | `prefixes` | reads only as much input as the first records need |
-| `tables` | records as text, as HTML and as data frames |
+| `tables`, `frames` | records as text and HTML; as data frames |
 
 A program imports these before its engine has started, so they import what only planning needs late.
 """

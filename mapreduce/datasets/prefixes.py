@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from mapreduce.config import BatchMapper, Step, TableMapper
 from mapreduce.datasets.sources import Source, as_step, then
 from mapreduce.planning.prefixes import Prefix
-from mapreduce.planning.rules.composing import keeps_no_state
 from mapreduce.steps.operations import Numbering, Operation
 from mapreduce.tasks.wrappers import files, records
 from mapreduce.tasks.wrappers.base import Label
@@ -67,6 +66,8 @@ def limited(source: Source, label: Label, n: int) -> Operation:
 
 def _gives_one_for_each(step: Operation) -> bool:
     """Return whether a step gives a record for each, and a copy of the step would give the same one."""
+    from mapreduce.planning.rules.composing import keeps_no_state
+
     mapper = step.mapper
     return isinstance(mapper, _ONE_FOR_EACH) and not step.skip_bad_records and keeps_no_state(mapper)
 

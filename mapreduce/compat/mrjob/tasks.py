@@ -22,9 +22,8 @@ from mapreduce.compat.mrjob.phases import Phase
 from mapreduce.compat.mrjob.uploads import Uploads
 from mapreduce.compat.mrjob.wires import Wire
 from mapreduce.config import Pair
-from mapreduce.context import Context
+from mapreduce.context import Context, task_of
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.calling.lifecycle import task_of
 
 EARLY_PAIRS = 1024  # the most pairs of an `_init` that are held until the first record comes
 # Each task has its own value for these.

@@ -146,6 +146,8 @@ class TableWriter(Writer):
             keys, values = zip(*pairs, strict=True)
             if {*map(type, keys), *map(type, values)} <= _SCALARS:
                 return [{key_name: key, value_name: value} for key, value in pairs]
+        if key_name is None and value_names is None and (names := _common_fields(pairs)):
+            return [dict(zip(names, value, strict=True)) for _, value in pairs]
         rows = []
         for index, (key, value) in enumerate(pairs):
             try:
@@ -237,6 +239,14 @@ def _listed(names: Columns | None) -> Sequence[str]:
     if names is None:
         return ()
     return [names] if isinstance(names, str) else names
+
+
+def _common_fields(pairs: PairBatch) -> tuple[str, ...] | None:
+    """Return the fields of the values, if those are all named tuples of one class."""
+    kinds = {type(value) for _, value in pairs}
+    if len(kinds) != 1 or not issubclass(kind := kinds.pop(), tuple) or kind is Interval:
+        return None
+    return getattr(kind, "_fields", None)
 
 
 def _fields(value: Any) -> Row | None:

@@ -45,11 +45,6 @@ class _NoTotals(Mapping[str, float]):
     __getitem__ = __iter__ = __len__ = _refuse
 
 
-def task_of(context: Context) -> TaskContext:
-    """Return the running task, for mappers and reducers of our own that need more than a context."""
-    return cast(TaskContext, vars(context)["_task"])
-
-
 def run_setup(code: object, *, aside: bool = False) -> None:
     """Call `setup`. With `aside`, leave the random numbers of other code in the task as they are."""
     with STREAMS.get().aside() if aside else STREAMS.get().setting_up():

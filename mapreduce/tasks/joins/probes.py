@@ -4,20 +4,24 @@ Each gets a record with its key. A field of the right side is **shared** if left
 takes the suffix. That must hold for all joined records or for none, or one column would mix both sides.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from framework.errors import TaskError
 from framework.plan import DISAGREED, Metrics, agree
 from mapreduce.config import Mapper, Pair
-from mapreduce.core.leaves.datasets import JoinTable
+from mapreduce.context import task_of
 from mapreduce.core.primitives import Row, extended, has_match, records_matching
 from mapreduce.frozen import frozen
-from mapreduce.tasks.calling.lifecycle import task_of
-from mapreduce.tasks.joins.tables import IndexedSide
 from mapreduce.tasks.wrappers.base import Fields, Label, Wrapper, either
+
+if TYPE_CHECKING:
+    from mapreduce.core.leaves.datasets import JoinTable
+    from mapreduce.tasks.joins.tables import IndexedSide
 
 RIGHT, LEFT = "right", "left"  # as the names of a step's side inputs
 
@@ -36,7 +40,7 @@ class Probe(Wrapper, Mapper):
     table: JoinTable
     is_cheap = False
 
-    def with_sides(self, sides: dict[str, IndexedSide], step: int) -> "Probe":
+    def with_sides(self, sides: dict[str, IndexedSide], step: int) -> Probe:
         planned = copy(self)
         planned.sides, planned.step = sides, step
         return planned

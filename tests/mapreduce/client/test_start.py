@@ -29,6 +29,24 @@ def test_the_template_starts_before_what_is_slow_is_imported():
     assert printed_by(spy) == ["started"]
 
 
+def test_a_dataset_starts_the_template_before_the_planner_is_imported():
+    program = """
+        import sys
+        import mapreduce as mr
+
+        def note(event, arguments):
+            if event == "subprocess.Popen":
+                slow = {"mapreduce.planning.nodes", "mapreduce.storage"}
+                print("started", *sorted(slow & sys.modules.keys()))
+
+        sys.addaudithook(note)
+        rows = mr.from_items([{"id": 1}])
+        rows.join(rows, "id").sort("id").count()
+    """
+    printed = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], text=True)
+    assert printed == "started\n"
+
+
 def test_the_collector_is_left_as_the_program_set_it():
     before = "import gc; gc.set_threshold(123, 4, 5); mine = []; gc.freeze()"
     after = "print(*gc.get_threshold()[:2], gc.isenabled(), any(each is mine for each in gc.get_objects()))"
