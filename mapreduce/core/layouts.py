@@ -57,11 +57,7 @@ def layout_of(sample: Any) -> Layout | None:
     if numpy and kind.__module__ == "numpy" and isinstance(sample, numpy.number | numpy.bool_):
         return Layout(bytes([_SCALAR]), lambda number: (number.dtype.str, number.tobytes()))
     with suppress(Unpicklable):  # A recipe holds the class, so one that cannot be pickled has no layout.
-        if (
-            kind.__bases__ in ((tuple,), (tuple, Generic))
-            and "_fields" in vars(kind)
-            and "__reduce__" not in vars(kind)
-        ):
+        if derives_only_from_tuple(kind) and "_fields" in vars(kind) and "__reduce__" not in vars(kind):
             return Layout(bytes([_NAMED_TUPLE]) + pickling.dumps(kind), tuple)
         return _instance_layout(kind, sample)
     return None
@@ -135,6 +131,11 @@ def _zone_of(recipe: bytes) -> datetime.tzinfo:
     if has_name:
         return datetime.timezone(offset, recipe[1 + _OFFSET.size :].decode(errors="surrogatepass"))
     return datetime.timezone(offset)
+
+
+def derives_only_from_tuple(kind: type) -> bool:
+    """Return whether a class has the bases of a named tuple. A subclass's objects may have attributes."""
+    return kind.__bases__ in ((tuple,), (tuple, Generic))
 
 
 def class_and_fields(recipe: bytes) -> tuple[Any, tuple[str, ...]]:

@@ -46,7 +46,7 @@ def describe_recipe(recipe: bytes, build: Builder) -> Description | None:
 def _describe(kind: type, names: tuple[str, ...], build: Builder) -> Description | None:
     """Return a description, if an object that is built from some fields gives each back by its name."""
     is_tuple = issubclass(kind, tuple)
-    if not names or (is_tuple and kind.__bases__ != (tuple,)):  # A subclass's objects may have attributes.
+    if not names or (is_tuple and not layouts.derives_only_from_tuple(kind)):
         return None
     fields = tuple(range(len(names)))
     try:

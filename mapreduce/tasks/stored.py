@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from framework.executor.context import TaskContext
 from mapreduce.core.native import Collector, Framer
 from mapreduce.core.sorter import frame_bytes
 from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.passing import PassingOn, is_spelled
 from mapreduce.tasks.producer import Producer
 
 FRAME_PAIRS = 1024
@@ -50,8 +51,23 @@ class Replayed(Producer):
 
     def fill(self, out: Collector) -> Iterator[None]:
         for frame in self._frames:
-            with user_code("map", lambda: "unpickling its output", self._task):
+            with user_code(self.phase, _unpickling, self._task):
                 out.add_frame(frame)
             self._task.advance(len(frame))
             yield
             self._garbage.collect()
+
+    def fill_or_pass(self, out: Collector, writer: Any) -> Iterator[None]:
+        if not is_spelled(writer):
+            yield from self.fill(out)
+            return
+        passing = PassingOn(out, self._task, self.budget_bytes)
+        for frame in self._frames:
+            with user_code(self.phase, _unpickling, self._task):
+                loop = passing.loop_over(frame)
+            yield from self._pauses(loop, self.phase, _unpickling, self._task)
+            self._task.advance(len(frame))
+
+
+def _unpickling() -> str:
+    return "unpickling its output"

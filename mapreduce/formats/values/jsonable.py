@@ -12,6 +12,7 @@ from typing import Any, Generic
 import msgspec
 
 from mapreduce.core.durations import duration_of
+from mapreduce.core.layouts import derives_only_from_tuple
 from mapreduce.core.leaves.text import is_json
 from mapreduce.core.missing import is_missing
 from mapreduce.core.ordering import stable_sort
@@ -57,7 +58,7 @@ def to_json_lines(values: Collection[Any]) -> bytes | None:
 def record_fields(value: Any) -> tuple[str, ...] | None:
     """Return the fields of a named tuple or dataclass that is nothing more, and None for any other value."""
     kind = type(value)
-    if kind.__bases__ == (tuple,) and kind is not Interval:
+    if derives_only_from_tuple(kind) and kind is not Interval:
         return getattr(kind, "_fields", None)
     bases = [base for base in kind.__mro__ if base not in (object, Generic)]
     if not bases or not all(map(dataclasses.is_dataclass, bases)):

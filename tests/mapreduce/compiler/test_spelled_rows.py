@@ -4,13 +4,16 @@ import random
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
-from typing import NamedTuple
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
 
 import pytest
 
 from mapreduce import MapReduce
 from mapreduce.formats import Csv, JsonLines, Text
+from mapreduce.planning import partition_counts
 from mapreduce.planning.rules import small_outputs
+from mapreduce.reducers import Count
 from mapreduce.tasks.output import batching, folders
 from tests.mapreduce.compiler.test_spelling import no_origins, spelled, written  # noqa: F401
 from tests.support.both_ways import both_ways
@@ -19,6 +22,14 @@ from tests.support.both_ways import both_ways
 class Point(NamedTuple):
     x: object
     y: object
+
+
+T = TypeVar("T")
+
+
+class Labelled(NamedTuple, Generic[T]):
+    x: T
+    y: int
 
 
 @dataclass
@@ -46,6 +57,10 @@ def test_scalars_are_spelled_as_the_writer_would(writer):
 
 def as_point(number, line):
     yield number, Point(line, date(2027, 1, 1 + number % 3))
+
+
+def as_labelled(number, line):
+    yield number, Labelled(line, number)
 
 
 def as_pixel(number, line):
@@ -112,6 +127,7 @@ def spelled_lines(work, monkeypatch):
         (as_point, Csv(partition_by="y")),
         (as_pixel, Csv(columns=["y", "key", "x"])),
         (as_pixel, JsonLines()),
+        (as_labelled, Csv()),
         (nested, Text()),
         (nested, JsonLines(partition_by="y", compression="gzip")),
         (mixed, JsonLines()),
@@ -131,6 +147,16 @@ def test_a_job_writes_the_same_with_spelled_lines(spelled_lines, mapper, writer)
 def test_spelling_goes_on_soon_after_a_rare_pair_that_it_cannot_take(spelled_lines):
     both_ways(lambda: MapReduce("in.txt", by_thirds, None, "out", split_size="1MB", writer=Csv()))
     assert sum(spelled_lines) > 550
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(("reducer", "least"), [(None, 1000), (Count(), 500)], ids=["in order", "by group"])
+def test_small_parts_are_spelled_again_when_they_are_joined(spelled_lines, monkeypatch, reducer, least):
+    monkeypatch.setattr(small_outputs, "ONE_PART_BYTES", 1)
+    monkeypatch.setattr(partition_counts, "default_partitions", lambda _: 2)
+    both_ways(lambda: MapReduce("in.txt", as_labelled, reducer, "out", split_size="4kB", writer=Csv()))
+    assert len(list(Path("out").glob("part-*"))) == 1
+    assert sum(spelled_lines) > least
 
 
 def folder_each(number, line):
