@@ -17,6 +17,8 @@ from mapreduce.frozen import frozen
 from mapreduce.tasks.joins.indexing import SideCensus
 
 PAGE_BYTES = 8 << 10
+# A round gets this much from each bucket. Small tables are quick, until their blocks are too small.
+ANSWER_BYTES = 128 << 10
 
 # The table of each running task that asks for its matches. Its feed fills it again for each round.
 _TABLES_OF_ASKERS = weakref.WeakKeyDictionary[TaskContext, JoinTable]()
@@ -64,7 +66,8 @@ class IndexedSide:
         census = self.census(task)
         if self.askers is None or census.table_bytes < self.askers.least_bytes:
             return None
-        return self.budget_bytes // 4 * census.records // max(1, census.table_bytes)
+        round_bytes = min(self.budget_bytes // 4, self.buckets * ANSWER_BYTES)
+        return round_bytes * census.records // max(1, census.table_bytes)
 
     def table(self, task: TaskContext) -> JoinTable:
         """Return the table in which this task finds the matches of its present records."""
