@@ -33,7 +33,9 @@ def choose_partitions(graph: Graph) -> Graph:
         if shuffle.step.is_cached:
             partitions = TaskCount.fixed(CACHED_PARTITIONS, "a new file must not change a cached task")
         elif number in before_loops:
-            partitions = TaskCount.fixed(estimate, "a graph's checkpoint must know its stages")
+            # The steps that find a graph seldom emit as much as they read.
+            fewer = combined_partitions(shuffle.step.input_bytes)
+            partitions = TaskCount.fixed(fewer, "a graph's checkpoint must know its stages")
         elif shuffle.source in follow_splits:
             partitions = TaskCount.fixed(estimate, "what its mapper emits may depend on the splits")
         elif shuffle.step.input_bytes <= ONE_PART_BYTES and _is_best_whole(shuffle, graph, number):
