@@ -13,6 +13,15 @@ from framework.errors import sendable
 if TYPE_CHECKING:
     from framework.executor.context import TaskContext
 
+LOST_PATHS = (
+    "a dataset's records do not remember their files. Keep the path in a field, as path_field= and "
+    "read_files() do."
+)
+
+
+class Withheld(AttributeError):
+    """The code has asked its context for what that cannot know. No record is to blame."""
+
 
 class _Withheld:
     """Raises the reason why a task has removed one of its context's attributes."""
@@ -23,7 +32,7 @@ class _Withheld:
     def __get__(self, context: "Context | None", kind: object = None) -> Any:
         if context is None:
             return self
-        raise AttributeError(context._reasons[self._name])
+        raise Withheld(context._reasons[self._name])
 
 
 class Context:

@@ -118,5 +118,5 @@ def _result(
         _pairs=pairs,
         _reruns=view.metrics.reruns,
         _calls=view.metrics.calls,
-        _findings=view.metrics.agreed,
+        _agreed=view.metrics.agreed,
     )

@@ -29,7 +29,7 @@ class Result(Finished):
     profile: dict[str, float] = field(default_factory=dict, repr=False)  # seconds by function, if asked for
     _reruns: tuple[Rerun, ...] = field(default=(), repr=False)  # why tasks were not reused, for the summary
     _calls: tuple[tuple[Calls, int], ...] = field(default=(), repr=False)  # how the functions were run
-    _findings: dict[str, bytes] = field(default_factory=dict, repr=False)  # what all its tasks agreed on
+    _agreed: dict[str, bytes] = field(default_factory=dict, repr=False)  # as in its metrics
 
     def __hash__(self) -> int:
         return hash(self.id)  # It may be a key in a step's `{input: mapper}`.

@@ -21,8 +21,8 @@ from mapreduce.datasets.writing import written
 from mapreduce.reducers import Aggregate, BuiltIn, Count
 from mapreduce.steps.operations import Numbering, Operation
 from mapreduce.tasks.wrappers import bulk, records
-from mapreduce.tasks.wrappers.base import Function, Label, nothing
-from mapreduce.tasks.wrappers.groups import Counted, FirstRecord, GroupMapping, one
+from mapreduce.tasks.wrappers.base import Function, Label, nothing, one
+from mapreduce.tasks.wrappers.groups import Counted, FirstRecord, GroupMapping
 
 if TYPE_CHECKING:
     from mapreduce.client.result import Result

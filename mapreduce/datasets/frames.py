@@ -30,7 +30,7 @@ def arrow_table(source: Source, label: Label, run: "Run") -> Any:
         return pyarrow.concat_tables(parquet.ParquetFile(part).read() for part in result.files)
     except JobFailed as error:
         # The user has chosen neither the writer nor the folder.
-        message = str(error).removesuffix(f"\nNothing was written to {folder}.")
+        message = str(error).replace(f"\nNothing was written to {folder}.", "")
         message = message.replace("writing Parquet", "making a table", 1)
         error.args = (message.replace(MISFIT_REMEDIES, "Convert or round the values first."),)
         raise

@@ -6,7 +6,7 @@ from mapreduce.core.primitives import Field, Fields, Getter
 from mapreduce.datasets.sources import Source, then
 from mapreduce.reducers import Aggregate, BuiltIn, Count, Top
 from mapreduce.steps.operations import Operation
-from mapreduce.tasks.wrappers.base import Function, Label, counted, same
+from mapreduce.tasks.wrappers.base import Function, Label, for_count, same
 from mapreduce.tasks.wrappers.groups import Aggregated
 from mapreduce.tasks.wrappers.records import Keying
 
@@ -30,7 +30,7 @@ def _projected(parts: dict[str, BuiltIn]) -> tuple[Function, dict[str, BuiltIn]]
     """Return the function that takes from a record only what some reducers need, and those that take that."""
     of_fields = [part for part in parts.values() if not (isinstance(part, Count) and part.field is None)]
     if not of_fields:
-        return counted, parts
+        return for_count, parts
     fields = [part.field for part in of_fields if part.field is not None and not isinstance(part, Top)]
     if len(fields) < len(of_fields):  # Some need the whole record.
         return same, parts

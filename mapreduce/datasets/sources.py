@@ -1,6 +1,6 @@
 """Where a dataset's records come from, and how one more step is put after that."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.config import Items, Mapper, TableMapper
@@ -25,10 +25,10 @@ class Reading:
         """The step that only reads it."""
         return Operation(self.input, Passing(self.label), **self.options)
 
-    def suits(self, mapper: Mapper, keywords: dict[str, Any]) -> bool:
-        """Return whether a step with this mapper and these keywords can do the reading itself."""
+    def suits(self, mapper: Mapper) -> bool:
+        """Return whether a step with this mapper can do the reading itself."""
         # One step has one allowance, which would then cover the bad records of both.
-        if self.options.get("skip_bad_records") or keywords.get("skip_bad_records"):
+        if self.options.get("skip_bad_records"):
             return False
         return self.has_tables or not isinstance(mapper, TableMapper)
 
@@ -46,8 +46,8 @@ def then(source: Source, mapper: Mapper, kind: type[Operation] = Operation, **ke
     The first operation reads the files itself. So its errors name their lines, and two datasets that begin
     with the same files each read the fields that they need, with nothing stored between them.
     """
-    if isinstance(source, Reading) and source.suits(mapper, keywords):
-        return kind(source.input, mapper, **source.options | keywords)
+    if isinstance(source, Reading) and source.suits(mapper):
+        return kind(source.input, mapper, skips_unreadable=False, **source.options | keywords)
     return kind(as_step(source), mapper, **keywords)
 
 
@@ -61,11 +61,11 @@ def united(label: Label, sources: list[Source]) -> Operation:
 def reading_of(result: "Result", label: Label) -> Reading:
     """Return the source whose records are the values that a job has given to this program."""
     from mapreduce.client.pairs import StoredPairs
+    from mapreduce.formats.columns.origins import exported
     from mapreduce.formats.pickles import StoredFrames
 
-    pairs, origins = result._pairs, result._findings
+    pairs = result._pairs
+    reading = partial(Reading, label, has_tables=False, column_origins=exported(result._agreed))
     if not (isinstance(pairs, StoredPairs) and (parts := pairs.parts())):
-        return Reading(label, Items([record for _, record in result]), origins=origins)
-    return Reading(
-        label, parts, has_tables=False, reader=StoredFrames(pairs.users_classes()), origins=origins
-    )
+        return reading(Items([record for _, record in result]))
+    return reading(parts, reader=StoredFrames(pairs.users_classes()))

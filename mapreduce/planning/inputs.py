@@ -118,7 +118,12 @@ class Inputs:
             reader = table_reader(mapper, reader, min(builder.budget_bytes(config.memory), 16 * most_bytes))
         integers = integer_columns(file.name for file in files)
         feed = FileFeed(
-            reader, config.encoding, config.errors, integer_columns=integers, is_trial=bool(limit)
+            reader,
+            config.encoding,
+            config.errors,
+            named=not isinstance(reader, StoredFrames),
+            integer_columns=integers,
+            is_trial=bool(limit),
         )
         given = tuple(map(os.fspath, patterns))
         name = f"{count_of(len(files), 'file')} of {', '.join(given):.100}"

@@ -14,7 +14,6 @@ from framework.plan import Demand, Task
 from mapreduce.config import Mapper, MapReduce, Reducer, Sorted, overrides
 from mapreduce.core.ordering import By
 from mapreduce.formats.base.writer import Writer
-from mapreduce.formats.columns.origins import OF_DATASETS
 from mapreduce.planning.task_counts import TaskCount
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
@@ -41,16 +40,12 @@ class StepSettings(Struct, frozen=True, eq=False):
     timeout_s: float | None
     speculate: bool
     is_cached: bool
+    origins: int  # the label under which the columns that its pairs were made from are noted
     is_dataset: bool = False
 
     @property
     def number(self) -> int:
         return self.allowance.step
-
-    @property
-    def origins(self) -> int:
-        """The number under which the columns that its pairs were made from are noted."""
-        return OF_DATASETS if self.is_dataset else self.number
 
 
 class Node(Struct, frozen=True, eq=False):
@@ -94,7 +89,9 @@ class Map(Node, frozen=True):
     may_split: bool  # Several tasks may share what one earlier task has made.
     by_file: bool = False  # The pairs of each input file stay apart.
     notes_origins: bool = False  # It reports the columns that its pairs are made from.
-    known_origins: dict[str, bytes] | None = None  # what an earlier job has reported of those
+    column_origins: dict[str, bytes] | None = (
+        None  # what the job that persisted its input has reported of those
+    )
     lends_values: bool = False  # A value that it emits as it got it needs no copy.
     fields: frozenset[str] | None = None  # For a dataset: the only fields that its records need, if known.
 

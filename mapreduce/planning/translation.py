@@ -10,8 +10,9 @@ from copy import copy
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from mapreduce.config import Mapper, MapReduce, Step
+from mapreduce.config import Mapper, MapReduce, Step, TableMapper
 from mapreduce.errors import JobFailed
+from mapreduce.formats.columns.origins import OF_DATASETS
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.demands import demand_of, tasks_at_once
 from mapreduce.planning.inputs import Inputs
@@ -116,7 +117,7 @@ class Translation:
         )
         return StepSettings(
             name=name_of(step) if len(self._steps) > 1 or step.name or not step.has_keys else "",
-            allowance=Allowance(config.skip_bad_records, number),
+            allowance=Allowance(config.skip_bad_records, number, getattr(config, "skips_unreadable", True)),
             demand=demand_of(config, f"step {number}", builder.engine),
             slots=tasks_at_once(config, builder.reuse.slots),
             budget_bytes=builder.budget_bytes(config.memory),
@@ -127,8 +128,14 @@ class Translation:
             timeout_s=config.task_timeout,
             speculate=bool(config.speculate),
             is_cached=step in self._cached,
+            origins=number if step.has_keys else self._origins_of_dataset(config, [*inputs, *joined]),
             is_dataset=not step.has_keys,
         )
+
+    def _origins_of_dataset(self, config: MapReduce, inputs: Sequence[Input | NodeId]) -> int:
+        earlier = (self._nodes[each].step.origins for each in inputs if not isinstance(each, Input))
+        makes_columns = any(isinstance(mapper, TableMapper) for mapper in config.mappers().values())
+        return min([OF_DATASETS, *earlier]) - makes_columns
 
     def _as_run(self, step: Step) -> Step:
         """Return the step as it is run. In a trial its pairs go to the result, and to no folder or cache."""

@@ -18,7 +18,12 @@ def add_operation(config: Operation, translation: Translation) -> NodeId:
     by_file = translation.keeps_files_apart()
     may_share = not (is_cheap or by_file)
     step, mapped = add_maps(
-        config, translation, config.prefix, by_file=by_file, may_share=may_share, known_origins=config.origins
+        config,
+        translation,
+        config.prefix,
+        by_file=by_file,
+        may_share=may_share,
+        column_origins=config.column_origins,
     )
     if isinstance(config, Numbering):
         return translation.add(Position(step, (mapped,), config.seed, config.stop))

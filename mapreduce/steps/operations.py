@@ -15,7 +15,10 @@ class Operation(MapReduce):
 
     by_file: bool = False  # The records of each input file stay apart on their way here, for `like_input`.
     prefix: Prefix | None = None  # how much of its input it reads, if not all
-    origins: dict[str, bytes] | None = None  # what the job that persisted its input found of the columns
+    column_origins: dict[str, bytes] | None = (
+        None  # what the job that persisted its input found of the columns
+    )
+    skips_unreadable: bool = True  # The bad records that it may skip include those that cannot be read.
 
     @property
     def reads_files(self) -> bool:

@@ -30,7 +30,7 @@ def add_maps(
     *,
     by_file: bool = False,
     may_share: bool = True,
-    known_origins: dict[str, bytes] | None = None,
+    column_origins: dict[str, bytes] | None = None,
 ) -> tuple[StepSettings, NodeId]:
     """Add a step's scans and maps. Return its settings, and the node that gives all their pairs.
 
@@ -48,7 +48,7 @@ def add_maps(
             records = _as_tables(config, source, mapper, records, step, translation)
         is_shared = may_share and may_split(config, mapper)
         is_by_file = by_file or is_like_input(config)
-        node = Map(step, (records,), mapper, is_shared, by_file=is_by_file, known_origins=known_origins)
+        node = Map(step, (records,), mapper, is_shared, by_file=is_by_file, column_origins=column_origins)
         maps.append(translation.add(node))
     return step, maps[0] if len(maps) == 1 else translation.add(Union(step, tuple(maps)))
 

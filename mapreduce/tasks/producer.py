@@ -27,7 +27,7 @@ class Producer(ABC):
     def fill(self, out: Collector) -> Iterator[None]:
         """Add the pairs, and pause for them to be taken: whenever `out` may be full, and after the last."""
 
-    def fill_or_pass(self, out: Collector, writer: Any) -> Iterator[Any]:
+    def fill_for(self, out: Collector, writer: Any) -> Iterator[Any]:
         """Do as `fill` does, but at a pause perhaps yield `ArrowRows` for this writer, in place of pairs."""
         return self.fill(out)
 

@@ -8,7 +8,7 @@ from framework.executor.context import TaskContext
 from mapreduce.core.native import Collector, Framer
 from mapreduce.core.sorter import frame_bytes
 from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.calling.passing import PassingOn, is_spelled
+from mapreduce.tasks.calling.respelling import Respelling, may_spell
 from mapreduce.tasks.producer import Producer
 
 FRAME_PAIRS = 1024
@@ -57,14 +57,15 @@ class Replayed(Producer):
             yield
             self._garbage.collect()
 
-    def fill_or_pass(self, out: Collector, writer: Any) -> Iterator[None]:
-        if not is_spelled(writer):
+    def fill_for(self, out: Collector, writer: Any) -> Iterator[None]:
+        """Do as `fill` does, but by way of the evaluator if the writer may have a speller."""
+        if not may_spell(writer):
             yield from self.fill(out)
             return
-        passing = PassingOn(out, self._task, self.budget_bytes)
+        respelling = Respelling(out, self._task, self.budget_bytes)
         for frame in self._frames:
             with user_code(self.phase, _unpickling, self._task):
-                loop = passing.loop_over(frame)
+                loop = respelling.loop_over(frame)
             yield from self._pauses(loop, self.phase, _unpickling, self._task)
             self._task.advance(len(frame))
 

@@ -18,7 +18,9 @@ KEY = "key"  # the field at this position in the key
 VALUE = "value"  # whether a column that is the whole value "exists", its "name" and its "field"
 EMPTY_COPY = "empty"  # the "schema" of a file with no rows that the mapper would pass on unchanged
 
-OF_DATASETS = 0  # stands for a step's number. A dataset's columns pass through many steps.
+# A step's findings are labelled with its number. A dataset's columns pass through many steps, and only a
+# function on tables makes new ones. So its label is this, less one for each such function so far.
+OF_DATASETS = -1
 
 Found = dict[tuple[str, Any], bytes]  # by role, and by the name or position within it
 
@@ -27,7 +29,7 @@ Found = dict[tuple[str, Any], bytes]  # by role, and by the name or position wit
 class Origins:
     """What one step's tasks have found out about its columns."""
 
-    step: int = -1
+    step: int = 0
     own: dict[str, bytes] = field(default_factory=dict)  # what this task has found so far
     earlier: dict[str, bytes] = field(default_factory=dict)  # what the tasks of earlier stages have found
 
@@ -50,8 +52,18 @@ class Origins:
             )
         return name.decode()
 
+    def add_exported(self, exported: dict[str, bytes]) -> None:
+        agree(self.own, {f"{self.step} {name}": finding for name, finding in exported.items()})
+
     def _label(self, role: str, which: str | int) -> str:
         return f"{self.step} {role} {which}"
+
+
+def exported(agreed: dict[str, bytes]) -> dict[str, bytes]:
+    """Return what a job has found of its dataset's last columns, for a later job to add to its own."""
+    labels = (int(name.partition(" ")[0]) for name in agreed if name.startswith("-"))
+    last = f"{min(labels, default=OF_DATASETS)} "
+    return {name.removeprefix(last): finding for name, finding in agreed.items() if name.startswith(last)}
 
 
 # The origins of the part that is being written. They cannot be passed as an argument, since the `write` of a

@@ -1,8 +1,8 @@
 """Finds the fields that a dataset's later operations can read, so that its readers make no others.
 
-A reader may make more all the same, and the number of a shuffle's partitions must not follow that. So the
-records that go into a sort are trimmed to just those fields. Those that are grouped stay whole, since the
-order of the groups would otherwise depend on what is done with them later.
+A reader may make more all the same. So records are trimmed before a sort, whose number of partitions would
+otherwise depend on that. Records that are grouped stay whole, or the order of the groups would depend on what
+is done with them later.
 """
 
 from collections import defaultdict
@@ -35,7 +35,8 @@ def prune_fields(graph: Graph) -> Graph:
     needed = defaultdict[NodeId, Fields](lambda: NO_FIELDS)  # of each node's values
     sides = {side for node in graph.nodes for side in node.step.sides.values()}
     needed.update(dict.fromkeys(side for side in sides if not isinstance(graph[side], Index)))
-    shuffled = {shuffle.source for _, shuffle in graph.each(Shuffle)}
+    sorts = (node for _, node in graph.each(Reduce) if isinstance(node.reducer, EachRecord))
+    before_sorts = {graph[sort.source].source for sort in sorts}
     changed: dict[NodeId, Node] = {}
     for number, node in reversed(list(enumerate(graph.nodes))):
         later = needed[number]
@@ -51,7 +52,7 @@ def prune_fields(graph: Graph) -> Graph:
         if isinstance(mapper, Combining):
             mapper = copy(mapper)
             mapper.wanted = own
-        if isinstance(mapper, Keying | KeepingKeys) and number in shuffled and later is not None:
+        if isinstance(mapper, Keying | KeepingKeys) and number in before_sorts and later is not None:
             mapper = copy(mapper)
             mapper.as_value = Trimming(*sorted(later))
         changed[number] = replace(node, mapper=mapper, fields=own)

@@ -16,7 +16,8 @@ from mapreduce.tasks.joins.probes import Probe
 # These guess how many times larger than its files a side's table may be.
 GROWTH_OF_TEXT, GROWTH_OF_OTHERS = 8, 64
 LEAST_BUCKETS = 8
-FEWER_BUCKETS = 4  # than a shuffle would have, since each gives a block to every round of every task
+# A bucket holds so many of a shuffle's partitions, since each writes a block for every round of every task.
+PARTITIONS_PER_BUCKET = 4
 
 
 def match_large_sides(graph: Graph) -> Graph:
@@ -31,7 +32,7 @@ def match_large_sides(graph: Graph) -> Graph:
             continue
         least_bytes = 0 if number in before_loops else most_bytes
         changed[node.source] = Match(node.step, graph[node.source].sources, index, least_bytes)
-        buckets = max(LEAST_BUCKETS, default_partitions(node.step.input_bytes // FEWER_BUCKETS))
+        buckets = max(LEAST_BUCKETS, default_partitions(node.step.input_bytes // PARTITIONS_PER_BUCKET))
         changed[index] = replace(cast(Index, graph[index]), buckets=buckets)
     return graph.replacing(changed)
 

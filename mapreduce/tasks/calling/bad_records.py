@@ -31,6 +31,7 @@ class Allowance:
 
     limit: int
     step: int
+    covers_reading: bool = True  # Otherwise a record that cannot be read always fails the job.
 
     def check_total(self, metrics: Metrics) -> None:
         """Fail the job if the step's tasks have together skipped too many."""
@@ -59,6 +60,8 @@ class BadRecords:
     def unreadable(self, place: str, reason: str) -> None:
         """Judge a record that the reader has rejected."""
         message = located(f"Job failed reading {place}\n{reason}", place)
+        if not self._allowance.covers_reading and self.may_skip:
+            raise TaskError(message)
         any_good = self.any_mapped or self.any_read or facts_of(place).get("follows_good", False)
         self._spend(place, reason, message, None, advises_skipping=any_good)
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from framework.errors import TaskError, with_step
 from framework.executor.context import EMBEDDED, TaskContext
+from mapreduce.context import Withheld
 from mapreduce.core.errors import BadPair, short_repr
 from mapreduce.errors import located
 
@@ -23,7 +24,8 @@ _COMPILED = "mapreduce/core/"  # A compiled frame names its file as the build sa
 _PYTHONS = (os.path.join(os.path.dirname(os.__file__), ""), "<frozen", "<string>")
 
 USER_ERRORS = (Exception, SystemExit)  # what the user's code usually raises; `is_signal` has the full rule
-NOT_A_RECORDS_FAULT = (SystemExit, MemoryError, ImportError, BadPair)  # No record is skipped for these.
+# No record is skipped for these.
+NOT_A_RECORDS_FAULT = (SystemExit, MemoryError, ImportError, BadPair, Withheld)
 
 
 def is_signal(error: BaseException) -> bool:
@@ -52,12 +54,14 @@ def nowhere() -> str:
     return ""
 
 
-def place_of_record(record: Any, source: str) -> str:
+def place_of_record(record: Any, source: str, *, may_be_pruned: bool = False) -> str:
     """Return the place of a dataset's record, given that of the input that it follows from, if known.
 
     Its key is ours, and it may have lost the fields by which a person would know it.
     """
     text = f"the record {short_repr(record)}"
+    if may_be_pruned and not source and type(record) is dict:
+        text += ", less any fields that nothing uses"
     return located(f"{text}, from {source}" if source else text, source, record=record, source=source)
 
 

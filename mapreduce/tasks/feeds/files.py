@@ -35,7 +35,7 @@ class FileFeed:
     errors: str
     # The stage that completes divided files' splits from their surveys. With none, no lines are counted.
     settled: str | None = None
-    named: bool = True  # Records have the file's path. False for our own copy of a program's items.
+    named: bool = True  # Records have the file's path. False for our own copy of a program's records.
     integer_columns: tuple[str, ...] = ()  # the columns of the input's Hive folders that hold integers
     is_trial: bool = False  # The task will stop early, so its splits do not say how much it reads.
     only: Split | None = None  # the one split to read, if the task takes them one at a time

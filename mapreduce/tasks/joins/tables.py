@@ -17,7 +17,7 @@ from mapreduce.frozen import frozen
 from mapreduce.tasks.joins.indexing import SideCensus
 
 PAGE_BYTES = 8 << 10
-# A round gets this much from each bucket. Small tables are quick, until their blocks are too small.
+# A round asks each bucket for about this much. Less would make many tiny blocks, and more slow look-ups.
 ANSWER_BYTES = 128 << 10
 
 # The table of each running task that asks for its matches. Its feed fills it again for each round.

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from operator import length_hint
 
 from framework.executor.context import TaskContext
-from framework.plan import agree
 from mapreduce.config import Mapper
-from mapreduce.context import Context, use_context
+from mapreduce.context import LOST_PATHS, Context, use_context
 from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch
-from mapreduce.formats.columns.origins import OF_DATASETS, Origins
+from mapreduce.formats.columns.origins import Origins
 from mapreduce.frozen import frozen
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
@@ -17,8 +16,6 @@ from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.calling.lifecycle import attach_context, run_setup
 from mapreduce.tasks.feeds.stretch import Reading, Stretch
 from mapreduce.tasks.producer import Producer
-
-LOST_PATHS = "only a dataset's first operation knows the files of its records. Read with path_field=."
 
 
 @frozen
@@ -29,8 +26,8 @@ class MapSettings:
     side_files: SideFiles
     allowance: Allowance
     phase: str = "map"  # as errors call it
-    notes_origins: bool = False  # Its pairs go straight to a table writer, which needs the columns' types.
-    known_origins: dict[str, bytes] | None = None  # what the job that made its input has noted of those
+    origins_label: int | None = None  # under which to note its columns, if a table will need their types
+    column_origins: dict[str, bytes] | None = None  # what the job that persisted its input has noted of those
     is_dataset: bool = False  # The step is an operation on a dataset.
     fields: frozenset[str] | None = None  # the only fields that its records need, if the plan knows them
     is_fused: bool = False  # The mapper runs in the task of an earlier step.
@@ -41,10 +38,11 @@ class MapSettings:
 
         Returns None if no table writer will ask for them.
         """
-        if not self.notes_origins:
+        if self.origins_label is None:
             return None
-        agree(task.agreed, self.known_origins or {})
-        return Origins(OF_DATASETS if self.is_dataset else self.allowance.step, task.agreed)
+        origins = Origins(self.origins_label, task.agreed)
+        origins.add_exported(self.column_origins or {})
+        return origins
 
 
 class MapOperator(Producer):
@@ -80,8 +78,8 @@ class MapOperator(Producer):
 
     @property
     def _has_lost_paths(self) -> bool:
-        """Whether it is a dataset's later operation, where a path of None would pass for a file's."""
-        return self._settings.is_dataset and not self._stretch.is_job_input
+        """Whether its records are a dataset's, and do not come straight from files."""
+        return self._settings.is_dataset and self._stretch.path is None
 
     def _setup(self) -> None:
         use_context(self._context)

@@ -10,14 +10,13 @@ from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from mapreduce.config import BatchMapper
-from mapreduce.context import use_context
+from mapreduce.context import LOST_PATHS, use_context
 from mapreduce.core.errors import iterate_pairs
 from mapreduce.core.native import Collector, Loop
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.errors import in_file
 from mapreduce.sizes import count_of
 from mapreduce.tasks.calling.errors import nowhere, user_code
-from mapreduce.tasks.operators.base import LOST_PATHS
 from mapreduce.tasks.operators.bulk import BulkOperator
 
 _NOT_COPIED = "The bad record was not looked for, since records that do not pickle cannot be mapped twice."

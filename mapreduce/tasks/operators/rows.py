@@ -50,7 +50,7 @@ class RowOperator(MapOperator):
             wants.fields = prepare()
             wants.is_compiled = self._compiling.is_compiled
             # For a dataset, the plan has counted in the fields that the writer gets.
-            wants.keeps_types = self._settings.notes_origins and not self._settings.is_dataset
+            wants.keeps_types = self._settings.origins_label is not None and not self._settings.is_dataset
             for batch in stretch.batches:
                 if batch is PAUSE:
                     self._raise_any_chain_error()
@@ -178,7 +178,8 @@ class RowOperator(MapOperator):
         place = in_file(self._stretch.path, batch.place(index), **facts)
         if not self._settings.is_dataset or self._stretch.is_job_input:
             return place
-        return place_of_record(place.facts.get("record"), self._input_of(origin))
+        may_be_pruned = self._settings.fields is not None
+        return place_of_record(place.facts.get("record"), self._input_of(origin), may_be_pruned=may_be_pruned)
 
     def input_place(self, origin: int) -> str:
         return self._input_of(

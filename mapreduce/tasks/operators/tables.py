@@ -34,9 +34,9 @@ class TableOperator(BulkOperator):
     _rows = range(0)  # the rows of `_table` that the latest call was given
 
     def fill(self, out: Collector) -> Iterator[None]:
-        return cast(Iterator[None], self.fill_or_pass(out, None))
+        return cast(Iterator[None], self.fill_for(out, None))
 
-    def fill_or_pass(self, out: Collector, writer: Writer | None) -> Iterator[ArrowRows | None]:
+    def fill_for(self, out: Collector, writer: Writer | None) -> Iterator[ArrowRows | None]:
         """Map all the tables. Yield results as rows if `writer` takes them so, or else add pairs to `out`."""
         self._writer = writer
         for stretch in self._stretches():

@@ -67,7 +67,7 @@ class WriterBatches:
         First come the speller's lines. Then comes a list of pairs, since after one pair that the speller
         cannot spell it leaves all the rest. Last come any `ArrowRows` that the producer passes on.
         """
-        for rows in self._producer.fill_or_pass(self._held, self._writer):
+        for rows in self._producer.fill_for(self._held, self._writer):
             pairs = self._held.take()
             if self._speller:
                 yield self._spelled(self._speller, is_due=bool(pairs or rows))

@@ -22,7 +22,7 @@ from mapreduce.core.ordering import By, Ordering
 from mapreduce.core.sorter import Sorter
 from mapreduce.frozen import frozen
 from mapreduce.tasks.calling.errors import nowhere, user_code, user_function
-from mapreduce.tasks.calling.passing import PassingOn
+from mapreduce.tasks.calling.respelling import Respelling
 from mapreduce.tasks.output.copies import COPY
 from mapreduce.tasks.output.parts import Parts, Staged
 from mapreduce.tasks.producer import Producer
@@ -109,11 +109,11 @@ class _Merged(Producer):
     def fill(self, out: Collector) -> Iterator[None]:
         functions = [user_function(self._sort_key, "sort_key", self._task)] if self._sort_key else []
         sorter = Sorter(self.budget_bytes, self._task.spills, Ordering(functions))
-        passing = PassingOn(out, self._task, self.budget_bytes, by_group=True)
+        respelling = Respelling(out, self._task, self.budget_bytes, by_group=True)
         with user_code(self.phase, nowhere, self._task):
             for frame in self._frames:
                 sorter.add(frame)
         for frame in sorter.stream().frames(MERGED_FRAME_BYTES):
             with user_code(self.phase, nowhere, self._task):
-                loop = passing.loop_over(frame)
+                loop = respelling.loop_over(frame)
             yield from self._pauses(loop, self.phase, nowhere, self._task)

@@ -54,7 +54,7 @@ class Parts:
 
     output: Output
     writer: Writer
-    step: int = -1  # the step whose map tasks have noted the origins of these pairs' columns
+    step: int = 0  # the label under which map tasks have noted the origins of these pairs' columns
     copying: Literal["in order", "by group"] | None = None  # how a small part is copied, to be joined later
 
     def consume(self, producer: Producer, task: TaskContext) -> None:

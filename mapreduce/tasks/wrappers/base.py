@@ -26,9 +26,17 @@ def same(record: Any) -> Any:
     return record
 
 
-def counted(record: Any) -> Any:
+def for_count(record: Any) -> Any:
     """Return what `Count()` needs of a record. It must see any that could be a missing value."""
     return 1 if isinstance(record, dict) else record
+
+
+def one(record: Any) -> int:
+    return 1
+
+
+def as_tuple(key: Any) -> tuple[Any]:
+    return (key,)
 
 
 def nothing(record: Any) -> None:

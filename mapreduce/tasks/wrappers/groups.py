@@ -4,17 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mapreduce.config import Mapper, Pair, Reducer
+from mapreduce.context import LOST_PATHS
 from mapreduce.core.primitives import Row, as_pairs, extended, named
 from mapreduce.counts import ValueCount
-from mapreduce.tasks.wrappers.base import Label, Wrapper, same
-
-
-def one(record: Any) -> int:
-    return 1
-
-
-def alone(key: Any) -> tuple[Any]:
-    return (key,)
+from mapreduce.tasks.wrappers.base import Label, Wrapper, as_tuple, same
 
 
 class EachRecord(Wrapper, Reducer):
@@ -35,6 +28,9 @@ class FirstRecord(Wrapper, Reducer):
 class GroupMapping(Wrapper, Reducer):
     """Gives the records that the function returns or yields for each group."""
 
+    def setup(self) -> None:
+        self.context._withhold("path", LOST_PATHS)
+
     def reduce(self, key: Any, records: Sequence[Any]) -> Iterator[Pair]:
         yield from as_pairs(self.function(key, records))
 
@@ -43,7 +39,7 @@ class Aggregated(Wrapper, Mapper):
     """Makes a dict of a group's key and its results. The function gives the key's value for each name."""
 
     def __init__(self, label: Label, key_names: tuple[Any, ...], names: tuple[str, ...], *, is_tuple: bool):
-        super().__init__(label, same if is_tuple else alone)
+        super().__init__(label, same if is_tuple else as_tuple)
         self.key_names, self.names = key_names, names
 
     def map(self, key: Any, results: Row) -> list[Pair]:

@@ -5,7 +5,16 @@ from typing import Any
 
 from mapreduce.config import Mapper, Pair
 from mapreduce.core.primitives import as_dict, as_pairs
-from mapreduce.tasks.wrappers.base import Fields, Function, Label, Wrapper, counted, either, fields_read, same
+from mapreduce.tasks.wrappers.base import (
+    Fields,
+    Function,
+    Label,
+    Wrapper,
+    either,
+    fields_read,
+    for_count,
+    same,
+)
 
 
 class Passing(Wrapper, Mapper):
@@ -67,7 +76,7 @@ class Keying(Wrapper, Mapper):
         return [(self.as_key(self.function(record)), self.as_value(record))]
 
     def fields_needed(self, later: Fields) -> Fields:
-        if self.as_value is counted:  # A dict counts, whatever it holds.
+        if self.as_value is for_count:  # A dict counts, whatever it holds.
             return fields_read(self.function)
         of_value = later if self.as_value in (same, as_dict) else fields_read(self.as_value)
         return either(fields_read(self.function), of_value)

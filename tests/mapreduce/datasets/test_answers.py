@@ -122,7 +122,9 @@ def test_a_persisted_dataset_keeps_the_types_of_its_columns(count):
     parquet.write_table(table, "in.parquet")
     prepared = mr.read_parquet("in.parquet").filter(lambda row: row["id"] > 0).persist()
     assert prepared.to_arrow() == table[1:]
-    assert prepared.limit(1).persist().to_arrow() == table[1:2]
+    assert prepared.limit(1).persist().map_tables(lambda rows: rows).to_arrow() == table[1:2]
+    wider = pyarrow.schema({"id": pyarrow.int32(), "share": pyarrow.float32()})
+    assert prepared.limit(1).map_tables(lambda rows: rows.cast(wider)).persist().to_arrow().schema == wider
 
 
 def test_a_column_of_two_types_is_refused_with_no_word_of_a_writer_or_a_folder():

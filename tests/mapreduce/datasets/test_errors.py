@@ -70,7 +70,7 @@ def test_each_operation_is_named_with_the_line_that_asked_for_it(sales, operatio
 def test_an_error_after_a_shuffle_still_names_the_record_or_the_key(sales):
     message = str(failure(sales.sort("user").map(share)))
     assert 'step "map(share)"' in message
-    assert "the record {'cents': 0}" in message
+    assert "the record {'cents': 0}, less any fields that nothing uses" in message
     error = failure(sales.group_by("user").map_groups(lambda user, group: [share(group[0])]))
     assert f'step "map_groups({HERE}:' in str(error)
     assert error.key == 2

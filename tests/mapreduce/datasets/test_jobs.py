@@ -101,9 +101,32 @@ def test_a_graph_job_takes_a_dataset_of_edges():
 
 def test_a_later_operation_that_asks_for_its_file_is_told_of_path_field(sales):
     later = sales.sort("cents")
-    for ds in (later.map(lambda _: mr.context().path), later.map_batches(lambda _: mr.context().paths)):
-        with pytest.raises(mr.JobFailed, match="Read with path_field="):
+    for ds in (
+        later.map(lambda _: mr.context().path, skip_bad_records=9),
+        later.map_batches(lambda _: mr.context().paths),
+        sales.group_by("user").map_groups(lambda *_: [mr.context().path]),
+        sales.persist().map(lambda _: mr.context().path),
+    ):
+        with pytest.raises(mr.JobFailed, match="as path_field= and"):
             list(ds)
+
+
+def test_an_operation_skips_its_own_bad_records_and_none_that_cannot_be_read(sales):
+    paths = sales.map(lambda sale: [1 // (sale["cents"] - 5), mr.context().path][1], skip_bad_records=9)
+    assert list(paths) == ["sales/a.csv"] * 3 + ["sales/late/c.csv.gz"]
+    Path("sales/b.csv").write_text("user,cents\n2,five\n")
+    with pytest.raises(mr.JobFailed, match=r"reading sales/b\.csv"):
+        list(paths)
+
+
+def test_a_persisted_join_can_be_joined_again(users):
+    twice = (
+        users.join(users, "user", suffix="_b")
+        .persist()
+        .join(users.map(lambda _: {"user": 1, "country_b": 3}), "user", suffix="_c")
+    )
+    twice.limit(1).write_csv("out")
+    assert Path("out/part-00000.csv").read_text() == "user,country,country_b,country_b_c\n1,NZ,NZ,3\n"
 
 
 def test_path_field_and_read_files_name_each_file(sales):

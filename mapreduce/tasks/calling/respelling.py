@@ -10,7 +10,7 @@ from mapreduce.tasks.calling.compiling import MAY_COMPILE, Compiling
 from mapreduce.tasks.wrappers.base import Label, Wrapper
 
 
-def is_spelled(writer: object) -> bool:
+def may_spell(writer: object) -> bool:
     """Return whether a writer may have a speller in the running job."""
     return MAY_COMPILE.get() and isinstance(writer, Writer) and type(writer).speller is not Writer.speller
 
@@ -25,7 +25,7 @@ class _Identity(Wrapper, Mapper):
         return [pair]
 
 
-class PassingOn(Compiling):
+class Respelling(Compiling):
     """Adds the pairs of frames to a collector. With `by_group`, each is the value of its group's key."""
 
     def __init__(self, out: Collector, task: TaskContext, budget_bytes: int, *, by_group: bool = False):
