@@ -27,7 +27,8 @@ from framework.errors import BlockLost, reporting_full_scratch
 
 CHUNK_BYTES = 1 << 20
 # In place of blocks' numbers, this asks for the whole file. Whoever reads the copy checks its blocks.
-WHOLE_FILE = range(-1, 0)
+WHOLE_FILE = range(-2, -1)
+ASIDE = -1  # the number of a block for whatever a task stores besides its output. It is first in the index.
 FIXED_SALT = 0  # for a sequence whose reader cannot be told a random one
 
 _HEADER = struct.Struct("<QQ")  # a frame's length and checksum
@@ -159,13 +160,13 @@ def read_index(
             (entries,) = _FOOTER.unpack(unframed(file.read()))
             first, stop = 0, entries
             if numbers is not None:
-                first, stop = min(numbers.start, entries), min(numbers.stop, entries)
+                first, stop = min(numbers.start - ASIDE, entries), min(numbers.stop - ASIDE, entries)
             start, end = first * _ENTRY_BYTES, stop * _ENTRY_BYTES
             file.seek(index_end - entries * _ENTRY_BYTES + start)
             # The entries come in one read, since each read of a remote file is a request.
             index = read_frames(io.BytesIO(file.read(end - start)), FIXED_SALT, end, start)
             blocks, name = [], str(path)
-            for number, entry in enumerate(index, first):
+            for number, entry in enumerate(index, first + ASIDE):
                 offset, size_bytes, salt = _ENTRY.unpack(entry)
                 blocks.append(Block(attempt, number, name, offset, size_bytes, salt))
             return blocks
@@ -212,14 +213,14 @@ class BlockWriter:
         if any(len(extents) > 1 for extents in self._extents.values()):
             self._gather()
         index = FrameWriter(self._file, FIXED_SALT)
-        entries = max(self._writers, default=-1) + 1
-        for number in range(entries):
+        numbers = range(ASIDE, max(self._writers, default=ASIDE) + 1)
+        for number in numbers:
             if block := self._writers.get(number):
                 offset, _ = self._extents[number][0]
                 index.write(_ENTRY.pack(offset, block.size_bytes, block.salt))
             else:
                 index.write(_ENTRY.pack(0, 0, FIXED_SALT))
-        self._file.write(framed(_FOOTER.pack(entries)))
+        self._file.write(framed(_FOOTER.pack(len(numbers))))
         self._file.close()
         self._path.rename(path)
         return xxh3_64_intdigest(msgpack.encode(sorted(self._digests.items())))

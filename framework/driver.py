@@ -17,7 +17,8 @@ class Driver(ABC):
     """Passes events to a tracker of its own. A subclass carries out the orders, and brings back the news."""
 
     def __init__(self, plan: Plan, slots: int, joined: events.WorkerJoined | events.SchedulerJoined) -> None:
-        self.plan, self.cancelled = plan, False
+        self.plan = plan
+        self.cancels = 0  # how often it has been cancelled. After the second time no attempt winds down.
         self.ended: JobView | None = None
         self._slots, self._joined = slots, joined
         self._tracker = JobsTracker("0", clock.now())
@@ -42,8 +43,8 @@ class Driver(ABC):
         self.handle(events.JobSubmitted(self.plan))
         while self.ended is None:
             self.poll(TICK_S)
-            if self.cancelled:
-                self.handle(events.CancelRequested(self.plan.job))
+            if self.cancels:
+                self.handle(events.CancelRequested(self.plan.job, at_once=self.cancels > 1))
             if self.ended is None and clock.now() - ticked_at > TICK_S:
                 ticked_at = clock.now()
                 self.show(b"")

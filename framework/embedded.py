@@ -53,7 +53,7 @@ class EmbeddedDriver(Driver):
 
     def cancel(self) -> None:
         """Have the job cancelled soon. Any thread may call it."""
-        self.cancelled = True
+        self.cancels += 1
         self._reports.put(None)  # This wakes `poll`.
 
     def close(self) -> None:

@@ -25,6 +25,10 @@ class TaskKilled(BaseException):
     """A process of the task was killed from outside. The task is tried again, which uses up a try."""
 
 
+class Restart(BaseException):
+    """The task asks to be started again in a new process, which is told of its trail and this message."""
+
+
 class WorkerFault(BaseException):
     """This worker cannot run the task, and another may. If none can, the job fails with this message."""
 

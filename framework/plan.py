@@ -1,5 +1,6 @@
 """What a job is to the framework: stages of tasks with opaque bodies, and what running one gives."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,8 +11,10 @@ from msgspec import Struct, field
 MAX_PLAN_BYTES = 64 << 20
 MAX_NOTES = 1000
 MAX_PROFILED = 100  # functions
+CALLS, RETRIES = "calls", "retries"  # the statistics that `Load` shows while an attempt runs
 WARNING = "WARNING: "  # Notes that begin so come first, since only the first few are shown.
 CPU, GPU = "cpu", "gpu"  # as resources: slots, and devices of which each task process sees only its own
+ROUNDING = 1e-9  # how far fractions of a resource may add up to more than there is
 PAIR_BYTES = 4  # what a pair weighs besides its bytes, since repeats are packed into almost none
 
 # A minor stage only prepares or concludes the work of others. A loop's is minor too, and adds more stages.
@@ -43,21 +46,27 @@ class Demand(Struct, frozen=True):
 
     step: str  # The stages of a job that have the same `step` share one `concurrency`.
     concurrency: int | None = None  # the most tasks that may run at once
-    needs: dict[str, int] = {}  # how much of each resource a task takes
+    needs: dict[str, int | float] = {}  # how much of each resource a task takes
     setup: str = ""  # names what a task leaves ready in its process, for the next with the same name
+    permits: int = 0  # how many its step's running attempts share
+    wind_down_s: float = 0.0  # When the job fails or is cancelled, an attempt has so long to end by itself.
 
     @property
     def slots(self) -> int:
-        return self.needs.get(CPU, 1)
+        return int(self.needs.get(CPU, 1))
 
     def fits(self, slots: int, resources: Mapping[str, int]) -> bool:
         """Return whether a worker with these slots and resources could run such a task."""
         has = {**resources, CPU: slots}
         return all(amount <= has.get(name, 0) for name, amount in self.needs.items())
 
+    def whole_needs(self) -> dict[str, int]:
+        """Return the least that a worker must have of each resource."""
+        return {name: math.ceil(amount) for name, amount in self.needs.items()}
+
     def describe(self) -> str:
         """Return the needs in words, such as "cpu=4 and gpu=1"."""
-        return " and ".join(f"{name}={amount}" for name, amount in self.needs.items())
+        return " and ".join(f"{name}={round(amount, 3)}" for name, amount in self.needs.items())
 
 
 class Sizing(Struct, frozen=True):
@@ -237,6 +246,13 @@ class Location(Struct, frozen=True, array_like=True):
     content: int = 0  # a digest of the blocks, which is the same in any job
 
 
+class Interruption(Struct, frozen=True):
+    """Why one process did not finish an attempt, and the words of the trail that it has left."""
+
+    reason: str
+    trail: list[int]
+
+
 class Assignment(Struct, frozen=True):
     """All that a worker needs in order to run one attempt."""
 
@@ -250,8 +266,10 @@ class Assignment(Struct, frozen=True):
     key: bytes = b""  # its `Task.key`
     tasks: int = 1  # how many tasks its stage has
     ways: int | None = None  # with an aligned read, how many tasks of the stage share one earlier task
-    # The executor fills this in: the size of the job's freed blocks that hard links keep on its disk.
-    linked_bytes: int = 0
+    has_crashed: bool = False  # The process of an earlier attempt at this task has died.
+    # The executor fills in the rest.
+    linked_bytes: int = 0  # the size of the job's freed blocks that hard links keep on its disk
+    interruptions: tuple[Interruption, ...] = ()  # of this attempt's earlier processes
 
 
 class HotKey(Struct, frozen=True, array_like=True):
@@ -267,6 +285,8 @@ class Load(Struct, frozen=True, array_like=True):
     input_bytes: int = 0  # from files, or else from blocks
     pairs: int = 0  # how many pairs it groups by key
     hot_keys: tuple[HotKey, ...] = ()  # the hottest first
+    calls: int = 0  # how many limited calls it has begun
+    retries: int = 0  # how many of those were repeats
 
     @property
     def weight(self) -> int:

@@ -78,6 +78,8 @@ class StageView(Struct, frozen=True):
     is_minor: bool = False  # whether it only prepares or concludes the work of other stages
     label: str = ""  # If given, people see it after the step, in place of the name.
     kind: str = ""  # such as "map"
+    calls: int = 0  # how many limited calls its tasks have begun
+    retries: int = 0  # how many of those were repeats
 
     def __post_init__(self) -> None:
         if not self.kind:
@@ -130,6 +132,7 @@ class JobView(Struct, frozen=True):
     expired: bool = False  # It has left the history, and only its id and state are known.
     evidence: Evidence | None = None  # from the task that failed it
     progress: float = 0.0
+    is_winding_down: bool = False  # It has failed or is cancelled, and waits for attempts to save their work.
 
     @staticmethod
     def at_start(plan: Plan) -> "JobView":

@@ -7,6 +7,7 @@ import inspect
 import io
 import os
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -16,15 +17,19 @@ from typing import Any, ClassVar, Literal, TypeVar, cast
 from mapreduce.context import Context
 from mapreduce.errors import JobFailed
 from mapreduce.generics import Generic, Key, KeyOut, Table, TableOut, Value, ValueOut
-from mapreduce.sizes import parse_size
+from mapreduce.sizes import parse_rate, parse_size
 
 __all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper"]
 
 Pair = tuple[Any, Any]
 PathLike = str | os.PathLike[str]
 MOST_PARTITIONS = 65_536
+MOST_IN_FLIGHT = 100_000
+LEAST_FRACTION = 0.001
 # The user's methods that tasks call for each record or group.
 WORKING_METHODS = ("map_table", "map_batch", "map", "reduce", "compute")
+# With any of these, a step's mappers are called by the concurrent operator.
+CALL_KEYWORDS = ("in_flight", "rate", "retries", "memo")
 # All of the user's methods that tasks call.
 METHODS = ("setup_process", "setup", "parse", *WORKING_METHODS, "groupby", "teardown")
 
@@ -182,7 +187,7 @@ class Step:
     task_timeout: float | None = None
     speculate: bool = True
     concurrency: int | None = None
-    needs: Mapping[str, int] | None = None
+    needs: Mapping[str, float] | None = None
 
     has_keys: ClassVar[bool] = True  # False for a dataset's step, whose pairs' keys are all None
 
@@ -221,6 +226,12 @@ class MapReduce(Step):
     sort_key: Callable[[Any], Any] | None = None
     sort_values: bool | Callable[[Any], Any] = False
     cache: bool = False
+    in_flight: int | None = None
+    rate: str | None = None
+    retries: int = 0
+    memo: PathLike | None = None
+    record_timeout: float | None = None
+    bad_records: PathLike | None = None
 
     def __post_init__(self) -> None:
         self.checked()
@@ -238,6 +249,11 @@ class MapReduce(Step):
 
     def sources(self) -> Mapping[Any, object]:
         return self.mappers()
+
+    def _keep_no_bad_records(self) -> None:
+        """Pass over as many bad records as before, but write them nowhere. That suits a run on some input."""
+        if self.bad_records is not None:
+            self.skip_bad_records, self.bad_records = self.skip_bad_records or sys.maxsize, None
 
     def shuffles(self) -> bool:
         """Return whether its pairs are grouped by key, for a reducer or to put them in order."""
@@ -262,6 +278,8 @@ class MapReduce(Step):
         for name in ("memory", "split_size"):
             if getattr(self, name) is not None:
                 parse_size(getattr(self, name), name)
+        if self.rate is not None:
+            parse_rate(self.rate)
         try:
             "".encode(self.encoding)
             codecs.lookup_error(self.errors)
@@ -382,7 +400,13 @@ def _are_needs(needs: object) -> bool:
         return False
     are_named = all(re.fullmatch(r"[\w.-]+", name) for name in needs)
     are_distinct = len({name.lower() for name in needs}) == len(needs)
-    return are_named and are_distinct and all(_is_whole(n, 0, (1 << 62) - 1) for n in needs.values())
+    return are_named and are_distinct and all(map(_is_amount, needs.keys(), needs.values()))
+
+
+def _is_amount(resource: str, amount: object) -> bool:
+    """Return whether it is a whole number, or a fraction of one of anything but a slot."""
+    is_fraction = type(amount) is float and LEAST_FRACTION <= amount <= 1 and resource.lower() != "cpu"
+    return is_fraction or _is_whole(amount, 0, (1 << 62) - 1)
 
 
 def overrides(code: object, method: str, base: type | None = None) -> bool:
@@ -400,6 +424,7 @@ def _is_whole(number: object, least: int, most: int | None = None) -> bool:
 
 
 _SWITCH = "True or False", lambda switch: switch in (True, False, None)
+_FOLDER = "a folder's path or URL", lambda folder: are_paths([folder]) and bool(os.fspath(folder))
 # For each field, what it must be, in words and as a test. A field that is left at its default is not tested.
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "output_folder": ("a path or URL", lambda folder: are_paths([folder])),
@@ -414,9 +439,14 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda n: _is_whole(n, 1, MOST_PARTITIONS),
     ),
     "concurrency": ("a whole number from 1", lambda n: _is_whole(n, 1)),
-    "needs": ('names with whole numbers, like {"gpu": 1}', _are_needs),
+    "needs": ('names with whole numbers or fractions of one, like {"cpu": 4, "gpu": 0.25}', _are_needs),
     "skip_bad_records": ("a whole number from 0", lambda n: _is_whole(n, 0)),
     "task_timeout": ("seconds", lambda seconds: isinstance(seconds, int | float) and seconds > 0),
+    "record_timeout": ("seconds", lambda seconds: type(seconds) in (int, float) and 0 < seconds < 1e8),
+    "in_flight": (f"a whole number from 1 to {MOST_IN_FLIGHT:,}", lambda n: _is_whole(n, 1, MOST_IN_FLIGHT)),
+    "retries": ("a whole number from 0", lambda n: _is_whole(n, 0)),
+    "memo": _FOLDER,
+    "bad_records": _FOLDER,
     "reader": ("a reader, like Csv()", _are_readers),
     "writer": ("a writer, like JsonLines()", lambda writer: isinstance(writer, OutputFormat)),
     "partitioner": ("a function or Sorted()", _is_partitioner),

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 from framework.errors import sendable
 
@@ -17,14 +17,25 @@ LOST_PATHS = (
     "a dataset's records do not remember their files. Keep the path in a field, as path_field= and "
     "read_files() do."
 )
+SEVERAL_PATHS = "a batch may hold records of several files: use context.paths, not context.path"
 
 
 class Withheld(AttributeError):
     """The code has asked its context for what that cannot know. No record is to blame."""
 
 
-class _Withheld:
-    """Raises the reason why a task has removed one of its context's attributes."""
+class Call(NamedTuple):
+    """What belongs to one of several calls that are under way at once."""
+
+    counts: Counter[str]
+    paths: list[str | None]  # of its records
+
+
+PRESENT_CALL = ContextVar[Call | None]("call", default=None)
+
+
+class _Found:
+    """Stands for an attribute that a task has removed from its context, and asks that for it instead."""
 
     def __set_name__(self, kind: type, name: str) -> None:
         self._name = name
@@ -32,7 +43,7 @@ class _Withheld:
     def __get__(self, context: "Context | None", kind: object = None) -> Any:
         if context is None:
             return self
-        raise Withheld(context._reasons[self._name])
+        return context._finders[self._name]()
 
 
 class Context:
@@ -44,8 +55,8 @@ class Context:
     `side_file` finds one of the job's `files=`, and `side` has the pairs of each step in `side=`.
     """
 
-    path: str | None = _Withheld()  # type: ignore[assignment]
-    paths: list[str | None] = _Withheld()  # type: ignore[assignment]
+    path: str | None = _Found()  # type: ignore[assignment]
+    paths: list[str | None] = _Found()  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -56,7 +67,7 @@ class Context:
     ) -> None:
         self.path = None  # the input file, as the submitter names it
         self.paths = []  # in `map_batch`, the file of each record
-        self._reasons: dict[str, str] = {}  # why either is withheld
+        self._finders: dict[str, Callable[[], Any]] = {}  # for either, if it has been removed
         self._counts = Counter[str]() if counts is None else counts
         self.counters: Mapping[str, float] = self._counts if earlier is None else _Totals(earlier)
         self._side_file, self._side = side_file, {} if side is None else side
@@ -83,8 +94,16 @@ class Context:
 
     def _withhold(self, name: str, reason: str) -> None:
         """Make it an error to read `path` or `paths`, until that is set again."""
+
+        def refuse() -> NoReturn:
+            raise Withheld(reason)
+
+        self._find_by(name, refuse)
+
+    def _find_by(self, name: str, finder: Callable[[], Any]) -> None:
+        """Have a function give `path` or `paths`, until that is set again."""
         vars(self).pop(name, None)
-        self._reasons[name] = reason
+        self._finders[name] = finder
 
 
 class LastingContext(Context):
@@ -121,6 +140,22 @@ def count_into(counts: Counter[str], *contexts: Context) -> None:
     """Send the counts of these contexts to another counter from now on."""
     for each in contexts:
         each._counts = counts
+
+
+class CountsOfCalls(Counter[str]):
+    """Passes each count on to the present call's, and outside any call to the task's."""
+
+    def __init__(self, of_task: Counter[str]) -> None:
+        self._of_task = of_task
+
+    def __getitem__(self, name: str) -> int:
+        return self._present()[name]
+
+    def __setitem__(self, name: str, count: int) -> None:
+        self._present()[name] = count
+
+    def _present(self) -> Counter[str]:
+        return call.counts if (call := PRESENT_CALL.get()) else self._of_task
 
 
 class _Totals(Counter[str]):

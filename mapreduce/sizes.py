@@ -1,9 +1,11 @@
-"""Sizes in bytes, as people write them."""
+"""Sizes and rates, as people write them."""
 
 import re
 
 _UNITS = "BKMGT"
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMGT]?)(?:I?B)?", re.IGNORECASE)
+_RATE = re.compile(r"(\d[\d_]*(?:\.\d+)?) */ *(s|min|h)")
+_SECONDS = {"s": 1, "min": 60, "h": 3600}
 
 
 def parse_size(size: int | str, name: str) -> int:
@@ -18,6 +20,16 @@ def parse_size(size: int | str, name: str) -> int:
     if not 0 < size_bytes < 1 << 63:
         raise ValueError(f'{name} must be a positive number of bytes or a size such as "64MB", not {size!r}')
     return size_bytes
+
+
+def parse_rate(rate: str) -> float:
+    """Return the calls a second in a rate such as "500/min"."""
+    match = _RATE.fullmatch(rate.strip()) if isinstance(rate, str) else None
+    if not (match and (calls := float(match[1].replace("_", "")))):
+        raise ValueError(
+            f'rate must be a number of calls such as "100/s", "500/min" or "2000/h", not {rate!r}'
+        )
+    return calls / _SECONDS[match[2]]
 
 
 def format_size(size_bytes: float) -> str:

@@ -5,6 +5,7 @@ import gc
 import os
 import socket
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from framework.blocks import Block
 from framework.executor.channel import Channel
 from framework.executor.context import run_attempt
 from framework.plan import Load, Location
+from framework.protocol.orders import Use
 from framework.system.groups import kill_group
 from framework.system.limits import private_memory_bytes
 
@@ -101,6 +103,7 @@ class _Parent:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._turn = threading.Lock()  # A task may have several threads.
 
     def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
         # A range goes as its ends, since the user's program may have changed how ranges are pickled.
@@ -112,12 +115,21 @@ class _Parent:
         return reply
 
     def progress(self, done_bytes: int, load: Load) -> None:
-        self._channel.send(("progress", done_bytes, load))
+        with self._turn:
+            self._channel.send(("progress", done_bytes, load))
+
+    def permits(self, use: Use) -> int | None:
+        allowed: int | None = self._request("permits", use)
+        return allowed
+
+    def watch(self) -> None:
+        self._request("watch")
 
     def _request(self, *request: object) -> Any:
         """Send a request and return its reply. A reply that is an exception is raised."""
-        self._channel.send(request)
-        reply = self._channel.receive()
+        with self._turn:
+            self._channel.send(request)
+            reply = self._channel.receive()
         if isinstance(reply, BaseException):
             raise reply
         return reply

@@ -7,6 +7,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import dropwhile
 from pathlib import Path
 from typing import Protocol, TypeVar, cast
@@ -19,6 +20,7 @@ from framework.blocks import Block, BlockWriter, frames_of, locate_range
 from framework.errors import (
     DISK_FULL,
     BlockLost,
+    Restart,
     ScratchDamaged,
     ScratchFull,
     TaskError,
@@ -27,21 +29,26 @@ from framework.errors import (
     sendable,
 )
 from framework.executor.spills import Spills
+from framework.executor.trail import read_trail
 from framework.home.scratch import SETTING, explain_damage, explain_unwritable
 from framework.plan import (
+    CALLS,
     MAX_NOTES,
+    RETRIES,
     Assignment,
     Attempt,
     Calls,
     Evidence,
     Failure,
     HotKey,
+    Interruption,
     Load,
     Location,
     Metrics,
     Rerun,
     TaskResult,
 )
+from framework.protocol.orders import Use
 
 EMBEDDED = "local"  # the name and address of the embedded engine's one worker
 PROGRESS_EVERY_S = 0.2
@@ -97,6 +104,12 @@ class Host(Protocol):
     def progress(self, done_bytes: int, load: Load) -> None:
         """Report how far the task has come."""
 
+    def permits(self, use: Use) -> int | None:
+        """Report the task's use of permits, and return how many it has, or None if it is to wind down."""
+
+    def watch(self) -> None:
+        """Have the task's process ended if it passes the deadline in its trail."""
+
 
 class TaskContext:
     """All that a task's body can use: its arguments, its input blocks, its scratch and its metrics."""
@@ -109,7 +122,7 @@ class TaskContext:
         self.earlier = assignment.earlier  # the metrics of all the stages that this one follows from
         self.demand = assignment.demand
         self.site = site
-        self.call = host.call
+        self.call, self.permits, self.watch = host.call, host.permits, host.watch
         self.counters: Counter[str] = Counter()
         self.stats: Counter[str] = Counter()
         self.notes: list[str] = []
@@ -123,10 +136,14 @@ class TaskContext:
         self.side_effect = ""  # something that the task did outside its result, which reuse would not repeat
         self.evidence: Evidence | None = None  # sent with the failure, if the task fails
         self.fetched: dict[tuple[str, str, range], list[Block]] = {}  # by stage, attempt and numbers
+        restarts = len(assignment.interruptions)
+        # It differs for each process that runs the attempt, and so can begin the names of staged files.
+        self.run_id = f"{self.attempt.id}r{restarts}" if restarts else self.attempt.id
         self.scratch = scratch_of(site, self.attempt.id)
         self.scratch.mkdir()
         self.spills = Spills(self.scratch)
         self.blocks = BlockWriter(self.scratch)
+        self.cleanup = ExitStack()  # It is closed as soon as the body has ended, however that ends.
         self.sources = assignment.sources
         self.when_published: Callable[[Path], None] | None = None  # called with the finished file of blocks
         self._host = host
@@ -228,7 +245,7 @@ class TaskContext:
     def load(self) -> Load:
         """Return what the task has been given to do, as far as it knows yet."""
         input_bytes = self.stats["input_bytes"] or self.stats["fetched_bytes"]
-        return Load(input_bytes, self._pairs, self._hot_keys)
+        return Load(input_bytes, self._pairs, self._hot_keys, self.stats[CALLS], self.stats[RETRIES])
 
     def _report(self) -> None:
         self._progress_at = time.monotonic()
@@ -269,14 +286,15 @@ def scratch_of(site: Site, attempt: str) -> Path:
     return site.folder / f"{attempt}.scratch"
 
 
-def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | Failure:
+def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | Failure | Interruption:
     """Run one attempt's body in this process, publish its blocks, and return how it went."""
     attempt, started_at = assignment.attempt, time.time()
     context = None
     try:
         context = TaskContext(assignment, site, host)
         try:
-            continuation = pickle.loads(assignment.body)(context)
+            with context.cleanup:
+                continuation = pickle.loads(assignment.body)(context)
         finally:
             context.spills.check()  # Whatever the task did after a fault of its disk means nothing.
         if context.blocks.size_bytes:
@@ -305,6 +323,8 @@ def run_attempt(assignment: Assignment, site: Site, host: Host) -> TaskResult | 
             content=blocks,
             load=context.load(),
         )
+    except Restart as restart:
+        return Interruption(_as_reason(str(restart)), read_trail(scratch_of(site, attempt.id)))
     except (BlockLost, TaskError, TaskKilled, WorkerFault, Exception) as error:
         return replace(failure_of(error, attempt, site), evidence=context.evidence if context else None)
     finally:

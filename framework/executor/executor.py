@@ -20,13 +20,15 @@ from framework.blocks import WHOLE_FILE, Block
 from framework.errors import BlockLost, WorkerFault
 from framework.executor.context import Site, failure_of, run_attempt, scratch_of
 from framework.executor.devices import Devices, Lease
-from framework.executor.processes import TaskProcess
+from framework.executor.permits import Permits
+from framework.executor.processes import Outcome, TaskProcess
 from framework.executor.template import Template
 from framework.home import task_cache
 from framework.home.folders import Home
-from framework.plan import GPU, Assignment, Attempt, Failure, Load, Location, TaskResult
+from framework.plan import GPU, Assignment, Attempt, Failure, Interruption, Load, Location, TaskResult
 from framework.protocol.orders import (
     Adopt,
+    Allow,
     Drop,
     Free,
     Locate,
@@ -37,6 +39,7 @@ from framework.protocol.orders import (
     Release,
     Report,
     Run,
+    Use,
 )
 
 ADOPTIONS_AT_ONCE = 2
@@ -64,6 +67,14 @@ class _Slot:
     stopped: threading.Event = field(default_factory=threading.Event)
     process: TaskProcess | None = None
     lease: Lease | None = None
+    done_bytes: int = 0
+    load: Load = field(default_factory=Load)
+
+    def __post_init__(self) -> None:
+        self.desk = Permits(self._report_progress)
+        self.reporting = (
+            threading.Lock()
+        )  # The tracker must get its reports in the order that they were made.
 
     def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
         return self.network.pull(self.attempt.job, sources, numbers, into, self.stopped)
@@ -72,7 +83,18 @@ class _Slot:
         return self.network.call(self.attempt.job, service, payload, self.stopped)
 
     def progress(self, done_bytes: int, load: Load) -> None:
-        self.report(Progress(self.attempt, done_bytes, load))
+        self.done_bytes, self.load = done_bytes, load
+        self._report_progress()
+
+    def _report_progress(self) -> None:
+        with self.reporting:
+            self.report(Progress(self.attempt, self.done_bytes, self.load, holding=self.desk.holding))
+
+    def permits(self, use: Use) -> int | None:
+        return self.desk.exchange(use)
+
+    def watch(self) -> None:
+        """Do nothing, since this is asked only by a task that has no process of its own to end."""
 
     def printed(self, output: bytes) -> None:
         """Report what the task has printed."""
@@ -138,6 +160,9 @@ class Executor:
                 self._jobs[order.job].located[order.stage] = order.sources
             case Run():
                 self._run(self._jobs[order.assignment.attempt.job], order)
+            case Allow() if self._template and (job := self._jobs.get(order.job)):
+                if slot := job.slots.get(order.attempt):
+                    slot.desk.obey(order)
             case Adopt(result=TaskResult(attempt=attempt)):
                 self._start(self._jobs[attempt.job], attempt, partial(self._adopt, order))
             case Drop() if job := self._jobs.get(order.job):
@@ -193,8 +218,8 @@ class Executor:
             outcome = failure_of(WorkerFault(fault), attempt, job.site)
         except (BlockLost, WorkerFault, Exception) as error:
             outcome = failure_of(error, attempt, job.site)
-        # A process is not used again after a fault of the worker, nor once it has leaked too much memory.
-        sick = isinstance(outcome, Failure) and outcome.kind == "worker"
+        # A process is not used again after a crash or a worker's fault, nor once it has leaked much memory.
+        sick = isinstance(outcome, Failure) and outcome.kind in ("worker", "crash")
         leaks = slot.process is not None and slot.process.growth.is_a_leak()
         with self._lock:
             del job.slots[attempt.id]
@@ -235,16 +260,31 @@ class Executor:
 
     def _attempt(self, assignment: Assignment, job: _Job, slot: _Slot) -> TaskResult | Failure:
         """Run an attempt in a task process that suits it, which is started if there is none."""
-        if self._template is None:
-            return run_attempt(assignment, job.site, slot)
         demand, gpus = assignment.demand, tuple[str, ...]()
+        if self._template is None:
+            # No other attempt can run meanwhile.
+            slot.desk.obey(Allow(slot.attempt.job, slot.attempt.id, demand.permits if demand else 0))
+            return _as_reported(run_attempt(assignment, job.site, slot), slot.attempt)
         if demand and GPU in demand.needs:
-            slot.lease = self._devices.acquire(job, demand.step, demand.needs[GPU], slot.stopped)
+            amount = demand.needs[GPU]
+            slot.lease = self._devices.acquire(job, demand.step, amount, slot.stopped, slot.printed)
             gpus = slot.lease.gpus
         environment = self._template.environment_for(demand, gpus)
         setup = demand.setup if demand else ""
         process = slot.lease.process if slot.lease else self._take_idle(job, environment, setup)
-        process = process or TaskProcess(self._template, job.site, job.preload, environment)
+        while True:
+            process = process or TaskProcess(self._template, job.site, job.preload, environment)
+            outcome = self._run_in(process, assignment, slot)
+            if not (isinstance(outcome, Interruption) and outcome.trail) or slot.stopped.is_set():
+                return _as_reported(outcome, slot.attempt)
+            process.close()
+            shutil.rmtree(scratch_of(job.site, slot.attempt.id), ignore_errors=True)
+            process, assignment = (
+                None,
+                replace(assignment, interruptions=(*assignment.interruptions, outcome)),
+            )
+
+    def _run_in(self, process: TaskProcess, assignment: Assignment, slot: _Slot) -> Outcome:
         with self._lock:
             slot.process = process
             # The attempt may have been stopped before it had a process to interrupt.
@@ -279,6 +319,11 @@ class Executor:
             process.close()
         self._devices.evict(job)
         shutil.rmtree(job.site.folder, ignore_errors=True)
+
+
+def _as_reported(outcome: Outcome, attempt: Attempt) -> TaskResult | Failure:
+    """Return an attempt's last outcome for the tracker, to which an interruption is a crash."""
+    return Failure(attempt, "crash", outcome.reason) if isinstance(outcome, Interruption) else outcome
 
 
 def _linked_bytes(path: Path) -> int:

@@ -10,15 +10,19 @@ from contextlib import suppress
 
 from framework.errors import BlockLost, TaskError
 from framework.executor.channel import Channel
-from framework.executor.context import Host, Site
+from framework.executor.context import Host, Site, scratch_of
 from framework.executor.growth import Growth
 from framework.executor.template import Template
-from framework.plan import Assignment, Failure, TaskResult
+from framework.executor.trail import is_overdue, read_trail
+from framework.plan import Assignment, Failure, Interruption, TaskResult
 from framework.protocol.printed import SEPARATOR
 
 OUTPUT_CHUNK_BYTES = 1 << 16
 LONGEST_RECORD_BYTES = 4 << 20
 LONGEST_POLL_S = 3600
+WATCH_EVERY_S = 0.1
+
+Outcome = TaskResult | Failure | Interruption
 
 
 class TaskProcess:
@@ -27,7 +31,8 @@ class TaskProcess:
     def __init__(
         self, template: Template, site: Site, preload: Sequence[str], environment: Mapping[str, str]
     ) -> None:
-        self.environment = environment
+        self.environment, self._site = environment, site
+        self._is_watched = False  # The running attempt has a deadline in its trail.
         self.setups: set[str] = set()  # names what its tasks have left ready in it, such as a loaded model
         self.growth = Growth()  # follows its memory, to tell a leak from a loaded model
         ours, theirs = socket.socketpair()
@@ -43,9 +48,7 @@ class TaskProcess:
         self._channel.send((site, environment))
         self.alive = True
 
-    def run(
-        self, assignment: Assignment, host: Host, printed: Callable[[bytes], None]
-    ) -> TaskResult | Failure:
+    def run(self, assignment: Assignment, host: Host, printed: Callable[[bytes], None]) -> Outcome:
         """Run an attempt, serving its requests and passing on what it prints, and return its outcome."""
         setup = assignment.demand.setup if assignment.demand else ""
         if setup and setup not in self.setups:
@@ -53,13 +56,20 @@ class TaskProcess:
             self.growth.expect_loading()
         timeout_s = assignment.timeout_s
         deadline = time.monotonic() + timeout_s if timeout_s else None
+        scratch, self._is_watched = scratch_of(self._site, assignment.attempt.id), False
+        look_at = 0.0
         with selectors.PollSelector() as selector, suppress(EOFError, ConnectionError):
             selector.register(self._channel.socket, selectors.EVENT_READ)
             selector.register(self._output, selectors.EVENT_READ)
             self._channel.send(assignment)
             while deadline is None or time.monotonic() < deadline:
                 wait_s = None if deadline is None else min(deadline - time.monotonic(), LONGEST_POLL_S)
-                ready = [key.fd for key, _ in selector.select(wait_s)]
+                if self._is_watched and time.monotonic() > look_at:
+                    look_at = time.monotonic() + WATCH_EVERY_S
+                    if is_overdue(scratch):
+                        self.close()
+                        return Interruption("its process was stuck past its time limit", read_trail(scratch))
+                ready = [key.fd for key, _ in selector.select(WATCH_EVERY_S if self._is_watched else wait_s)]
                 if self._output in ready and not self._forward(printed):
                     selector.unregister(self._output)
                 if self._channel.socket.fileno() in ready and (outcome := self._serve(host)):
@@ -69,13 +79,13 @@ class TaskProcess:
             return Failure(assignment.attempt, "crash", f"it ran past its task_timeout of {timeout_s:g} s")
         # The channel has closed, so the process has died or was interrupted.
         self._forward(printed, last=True)
-        return Failure(assignment.attempt, "crash", _describe_exit(self.close()))
+        return Interruption(_describe_exit(self.close()), read_trail(scratch))
 
-    def _serve(self, host: Host) -> TaskResult | Failure | None:
+    def _serve(self, host: Host) -> Outcome | None:
         """Act on one message from the process. Return the attempt's outcome if that is what it was."""
         reply: object = None
         match self._channel.receive():
-            case "done", TaskResult() | Failure() as outcome, size_bytes:
+            case "done", TaskResult() | Failure() | Interruption() as outcome, size_bytes:
                 self.growth.note(size_bytes)
                 return outcome
             case "progress", done_bytes, load:
@@ -85,6 +95,10 @@ class TaskProcess:
                 reply = _result_or_error(lambda: host.pull(sources, range(start, stop), into))
             case "call", service, payload:
                 reply = _result_or_error(lambda: host.call(service, payload))
+            case "permits", use:
+                reply = host.permits(use)
+            case ("watch",):
+                self._is_watched = True
         self._channel.send(reply)
         return None
 

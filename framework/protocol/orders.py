@@ -49,6 +49,15 @@ class Adopt(Struct, frozen=True, tag=True):
     result: TaskResult
 
 
+class Allow(Struct, frozen=True, tag=True):
+    """Tells a running attempt how many of its step's permits it has, or that it is to wind down."""
+
+    job: str
+    attempt: str
+    permits: int
+    must_stop: bool = False
+
+
 class Drop(Struct, frozen=True, tag=True):
     """Stop an attempt if it runs, and delete its blocks."""
 
@@ -75,6 +84,21 @@ class Release(Struct, frozen=True, tag=True):
     succeeded: bool = False  # If not, its finished tasks are kept for another run.
 
 
+class Use(Struct, frozen=True, array_like=True):
+    """What an attempt says of its permits."""
+
+    wanted: int = 0
+    held: int = 0  # It keeps those that are in use, even once it is allowed fewer.
+    holds_back: bool = False  # No attempt of its step should have any for now.
+
+
+class Holding(Struct, frozen=True, array_like=True):
+    """The permits of an attempt, as its worker knows them."""
+
+    allowed: int = 0
+    use: Use = Use()
+
+
 class Progress(Struct, frozen=True, tag=True):
     """Says how far a running attempt has come."""
 
@@ -82,6 +106,7 @@ class Progress(Struct, frozen=True, tag=True):
     done_bytes: int = 0
     load: Load = Load()
     seconds: float = 0.0  # how long it has run; given only in a Join, whose master may not have seen it begin
+    holding: Holding = Holding()
 
 
 class Printed(Struct, frozen=True, tag=True):
@@ -92,5 +117,5 @@ class Printed(Struct, frozen=True, tag=True):
 
 
 Serve = Callable[[str, bytes], bytes]  # On the client, it answers a task's request to a named service.
-Order = Prepare | Locate | Run | Adopt | Drop | Free | Release
+Order = Prepare | Locate | Run | Allow | Adopt | Drop | Free | Release
 Report = TaskResult | Failure | Progress | Printed

@@ -34,7 +34,7 @@ class JobService:
                 effects += self.track(events.JobSubmitted(plan, takeovers or (now,)), now)
             # The record has no plan, so another master has ended a job that still runs here.
             elif job in self.tracker.jobs:
-                effects += self.track(events.CancelRequested(job), now)
+                effects += self.track(events.CancelRequested(job, at_once=True), now)
         return effects
 
     def track(self, event: events.Event, now: float) -> list[Effect]:

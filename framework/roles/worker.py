@@ -12,6 +12,7 @@ from framework.plan import Assignment, Attempt, Failure, TaskResult
 from framework.protocol.messages import Body, Drain, Join
 from framework.protocol.orders import (
     Adopt,
+    Allow,
     Drop,
     Free,
     Locate,
@@ -174,8 +175,8 @@ class WorkerRole(NodeRole):
                 }
                 old = [id_ for id_, result in held.finished.items() if result.attempt.generation < generation]
                 return [effect for id_ in old for effect in self._obey(Drop(body.job, id_))]
-            case Locate():
-                # There is nothing to remember, and only the executor needs the blocks' places.
+            case Locate() | Allow():
+                # There is nothing to remember, and only the executor needs these.
                 pass
             case _:
                 return []

@@ -3,20 +3,16 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from itertools import islice, takewhile, zip_longest
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from itertools import takewhile, zip_longest
+from typing import NamedTuple
 
 from framework.errors import ClusterError
 from framework.plan import CPU, GPU
-from framework.system.locks import try_lock
 
 SETTING = "MAPREDUCE_RESOURCES"
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 LISTING_S = 20.0  # A driver that is not in persistence mode takes seconds to wake.
 MOST_GPUS = 1024
-_CLAIMS: list[BinaryIO] = []  # the locks on this process's GPUs, which must stay open
 
 
 class Resources(NamedTuple):
@@ -94,28 +90,3 @@ def _listed_gpus() -> tuple[str, ...]:
     # A GPU's slices are listed right after it, and take its place.
     followed = zip_longest(uuids, uuids[1:], fillvalue="")
     return tuple(uuid for uuid, after in followed if uuid.startswith("MIG") or not after.startswith("MIG"))
-
-
-def claim_gpus(count: int) -> tuple[str, ...]:
-    """Return `count` GPUs, preferring those that no other worker of this user has claimed on this machine.
-
-    The claims last as long as this process.
-    """
-    counted = find_gpus(count)  # This checks the count, and believes it if no GPU is found.
-    gpus = max(find_gpus(), counted, key=len)
-    claimed = list(islice(filter(_claim, gpus), count))
-    shared = [gpu for gpu in gpus if gpu not in claimed]
-    return tuple(claimed + shared)[:count]
-
-
-def _claim(gpu: str) -> bool:
-    """Lock a GPU for this process, and return whether it was free."""
-    import tempfile
-
-    folder = Path(tempfile.gettempdir(), f"mapreduce-gpus-{os.getuid()}")
-    with suppress(OSError):
-        folder.mkdir(mode=0o700, exist_ok=True)
-        if claim := try_lock(folder / gpu.replace("/", "-")):
-            _CLAIMS.append(claim)
-            return True
-    return False

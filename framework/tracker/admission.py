@@ -3,11 +3,11 @@
 Nothing is counted here. All is derived from the running attempts, which a new master learns from the workers.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from framework.plan import CPU, Demand
+from framework.plan import CPU, ROUNDING, Demand
 from framework.tracker.job import TrackedJob
 from framework.tracker.tasksets import Running
 
@@ -39,11 +39,11 @@ def shortages(worker: Capacity, demand: Demand | None) -> set[str]:
     """Return the resources of which the worker has too little free for such a task."""
     if worker.is_scheduler:
         return set()
-    used = Counter[str]()
+    free = defaultdict[str, float](float, worker.resources | {CPU: worker.slots})
     for job, running in worker.running.values():
-        used.update(_taken(job.demand_of(running.attempt.stage)))
-    has = worker.resources | {CPU: worker.slots}
-    return {name for name, amount in _taken(demand).items() if used[name] + amount > has.get(name, 0)}
+        for name, amount in _taken(job.demand_of(running.attempt.stage)).items():
+            free[name] -= amount
+    return {name for name, amount in _taken(demand).items() if amount > free[name] + ROUNDING}
 
 
 def unserved(job: TrackedJob, workers: Iterable[Capacity]) -> tuple[str, ...]:
@@ -57,13 +57,16 @@ def unserved(job: TrackedJob, workers: Iterable[Capacity]) -> tuple[str, ...]:
 
 
 def _waiting_for(demand: Demand) -> str:
-    flags = (f"--slots {n}" if name == CPU else f"--resource {name}={n}" for name, n in demand.needs.items())
+    flags = (
+        f"--slots {n}" if name == CPU else f"--resource {name}={n}"
+        for name, n in demand.whole_needs().items()
+    )
     return (
         f"Waiting for a worker that has {demand.describe()}. "
         f"Start one with `mapreduce worker {' '.join(flags)}`."
     )
 
 
-def _taken(demand: Demand | None) -> Mapping[str, int]:
+def _taken(demand: Demand | None) -> Mapping[str, float]:
     """Return how much of each resource such a task holds while it runs."""
     return {CPU: 1} | (demand.needs if demand else {})

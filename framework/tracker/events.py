@@ -19,10 +19,11 @@ class JobSubmitted(Struct, frozen=True):
 
 
 class CancelRequested(Struct, frozen=True):
-    """A job is to end at once."""
+    """A job is to end."""
 
     job: str
     error: str = ""  # If this is given, the job has failed for a cause outside its tasks.
+    at_once: bool = False  # No attempt is given time to wind down.
 
 
 class WorkerJoined(Struct, frozen=True):

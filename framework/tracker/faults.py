@@ -72,6 +72,10 @@ class Faults:
         """Return whether anything has gone wrong with the task since it last finished."""
         return task in self._tasks
 
+    def has_crashed(self, task: TaskId) -> bool:
+        """Return whether the task's process has died since it last finished."""
+        return task in self._tasks and self._tasks[task].crashes > 0
+
     def is_suspect(self, task: TaskId) -> bool:
         """Return whether the task has lost so many workers that it may be what takes them down."""
         return task in self._tasks and len(self._tasks[task].losses) >= SUSPECT_AFTER_LOSSES

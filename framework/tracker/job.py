@@ -9,8 +9,9 @@ from bisect import insort
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from operator import attrgetter
+from typing import NamedTuple
 
-from framework.plan import Attempt, Demand, Plan
+from framework.plan import Attempt, Demand, Evidence, Plan
 from framework.protocol.orders import Locate
 from framework.release import RELEASE
 from framework.tracker.faults import Faults
@@ -23,6 +24,15 @@ from framework.tracker.tasksets import Running, TaskSet
 from framework.views import AttemptView, Holdup, JobState, JobView
 
 TIMELINE_ATTEMPTS = 10_000
+
+
+class Ending(NamedTuple):
+    """How a job is to end, once its attempts have wound down."""
+
+    state: JobState
+    error: str
+    evidence: Evidence | None
+    deadline: float
 
 
 class TrackedJob:
@@ -45,6 +55,7 @@ class TrackedJob:
         self.warm = Counter[tuple[str, str]]()  # idle task processes, by worker and `Demand.setup`
         self.waiting: tuple[str, ...] = ()  # a line for each need that no worker meets
         self.holdup: Holdup | None = None
+        self.ending: Ending | None = None  # With one, it starts no more attempts.
         self._progress = ProgressMeter()
         self.restart(plan)
 
@@ -53,6 +64,7 @@ class TrackedJob:
         self.plan = plan
         self.graph = StageGraph(plan)
         self.has_needs = False  # whether any stage asks for resources, such as a GPU or several slots
+        self.has_permits = False  # whether any stage's attempts share permits
         self.runnable: list[TrackedStage] = []  # the stages that have a queue, in order
         # Each of these may have made blocks needless since the last freeing.
         self.changed_stages: list[TrackedStage] = []
@@ -176,8 +188,9 @@ class TrackedJob:
         return True
 
     def _note_needs(self, tracked: TrackedStage) -> None:
-        if tracked.stage.demand and tracked.stage.demand.needs:
-            self.has_needs = True
+        if demand := tracked.stage.demand:
+            self.has_needs |= bool(demand.needs)
+            self.has_permits |= bool(demand.permits)
 
     def _queue_if_ready(self, tracked: TrackedStage, workers: Collection[str]) -> None:
         """Queue a stage's tasks if all that it reads is there."""
@@ -230,4 +243,5 @@ class TrackedJob:
             waiting=self.waiting if state == "running" else (),
             holdup=self.holdup,
             progress=self._progress.fraction,
+            is_winding_down=self.ending is not None and state == "running",
         )

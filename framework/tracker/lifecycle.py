@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from framework.plan import Continue, Evidence, Finish, Plan, TaskResult
-from framework.protocol.orders import Drop, Release
+from framework.protocol.orders import Allow, Drop, Holding, Release
 from framework.tracker import events
 from framework.tracker.events import Log, Tell, TrackerEffect
-from framework.tracker.job import TrackedJob
+from framework.tracker.job import Ending, TrackedJob
 from framework.tracker.slots import Slots, Worker
 from framework.tracker.stage_graph import BadPlan
 from framework.views import JobState
@@ -96,6 +96,31 @@ class Lifecycle:
         job.restart(plan)
         self.log(job, f"at checkpoint {plan.generation}")
         self.refresh(job, now)
+
+    def wind_down(
+        self, job: TrackedJob, state: JobState, now: float, error: str = "", evidence: Evidence | None = None
+    ) -> None:
+        """End a job that has not succeeded, once the attempts that have asked for time have had it."""
+        if job.ending:
+            return
+        self._slots.recall_spares(job)
+        most_s = 0.0
+        for running in list(job.running.values()):
+            attempt, demand = running.attempt, job.demand_of(running.attempt.stage)
+            if demand and demand.wind_down_s and running.holding != Holding():
+                most_s = max(most_s, demand.wind_down_s)
+                self._effects.append(Tell(running.worker, Allow(attempt.job, attempt.id, 0, must_stop=True)))
+            else:
+                self._slots.drop(running, now)
+        job.ending = Ending(state, error, evidence, deadline=now + most_s)
+        if not job.running:
+            self.end(job, state, now, error=error, evidence=evidence)
+
+    def end_wound_down(self, now: float) -> None:
+        """End each job that is winding down, if its attempts have ended or their time is up."""
+        for job in list(self.jobs.values()):
+            if (ending := job.ending) and (not job.running or now > ending.deadline):
+                self.end(job, ending.state, now, error=ending.error, evidence=ending.evidence)
 
     def end(
         self,

@@ -146,7 +146,7 @@ class Recovery:
         """End the job, with the name of the stage's step in the error's heading."""
         if stage in job.stages:
             error = with_step(error, job.stages[stage].stage.step)
-        self._lifecycle.end(job, "failed", now, error=error, evidence=evidence)
+        self._lifecycle.wind_down(job, "failed", now, error=error, evidence=evidence)
 
     def lose_blocks(self, job: TrackedJob, failure: Failure) -> None:
         """Give up the blocks that a failure names, so that they are made again if needed."""

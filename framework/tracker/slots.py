@@ -149,6 +149,7 @@ class Slots:
             key=stage.tasks[task].key,
             tasks=len(tracked.tasks),
             ways=ways,
+            has_crashed=job.faults.has_crashed((stage.name, task)),
         )
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
         return attempt

@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec import Struct, field
 
-from framework.plan import PAIR_BYTES, Load, Metrics, Stage, Task
+from framework.plan import CALLS, PAIR_BYTES, RETRIES, Load, Metrics, Stage, Task
 from framework.tracker.queue import TaskQueue
 from framework.tracker.tasksets import Holder, Running, TaskSet
 from framework.views import StageView
@@ -109,6 +109,14 @@ class TrackedStage(Struct, eq=False):
             is_minor=self.stage.role != "major",
             label=self.stage.label,
             kind=self.stage.kind,
+            calls=self._counted(CALLS) + sum(each.load.calls for each in begun),
+            retries=self._counted(RETRIES) + sum(each.load.retries for each in begun),
+        )
+
+    def _counted(self, stat: str) -> int:
+        """Return the sum of one of the statistics of limited calls, over the tasks that have finished."""
+        return (
+            int(self.metrics().stats.get(stat, 0)) if self.stage.demand and self.stage.demand.permits else 0
         )
 
     def output_forecast(self) -> float:

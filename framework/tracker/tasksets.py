@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from framework.plan import Attempt, Continue, Location, Metrics, Stage, TaskResult
-from framework.protocol.orders import Locate, Progress
+from framework.plan import Attempt, Continue, Load, Location, Metrics, Stage, TaskResult
+from framework.protocol.orders import Holding, Locate, Progress
 from framework.tracker.medians import median
 from framework.views import AttemptView
 
@@ -29,10 +29,13 @@ class Running(Struct, eq=False):
     worker: str  # whose slot it holds, which may be an outside scheduler
     view: AttemptView  # Its worker is empty until an outside scheduler has placed it.
     done_bytes: int = 0
+    load: Load = Load()
+    holding: Holding = Holding()  # as it has last reported
+    allowed: int = 0  # the permits that it was last told of
 
     def note(self, progress: Progress) -> None:
         """Take in what the attempt has reported of its progress."""
-        self.done_bytes = progress.done_bytes
+        self.done_bytes, self.load, self.holding = progress.done_bytes, progress.load, progress.holding
         self.view.note(progress.load)
 
 

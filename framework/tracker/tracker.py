@@ -12,6 +12,7 @@ from framework.tracker.events import Tell, TrackerEffect
 from framework.tracker.freeing import Freeing
 from framework.tracker.job import TrackedJob
 from framework.tracker.lifecycle import Lifecycle
+from framework.tracker.permits import deal_permits
 from framework.tracker.placement import Placement
 from framework.tracker.recovery import Recovery
 from framework.tracker.slots import Slots, Worker
@@ -66,9 +67,8 @@ class JobsTracker:
             case events.JobSubmitted():
                 self._lifecycle.submit(event, now)
             case events.CancelRequested() if event.job in self.jobs:
-                self._lifecycle.end(
-                    self.jobs[event.job], "failed" if event.error else "cancelled", now, error=event.error
-                )
+                end = self._lifecycle.end if event.at_once else self._lifecycle.wind_down
+                end(self.jobs[event.job], "failed" if event.error else "cancelled", now, error=event.error)
             case events.WorkerJoined():
                 self._worker_joined(event, now)
             case events.WorkerDraining() if event.worker in self.workers:
@@ -96,13 +96,17 @@ class JobsTracker:
         while self.recovery.changed:
             job, _ = self.recovery.changed.popitem()
             self._lifecycle.refresh(job, now)
-        jobs = self.jobs.values()
+        self._lifecycle.end_wound_down(now)
+        jobs = [job for job in self.jobs.values() if not job.ending]
         # With only one worker there is nowhere to copy blocks to. One that is missing may come back.
         may_lose_a_worker = len(self.workers) + len(self.recovery.missing) > 1
         for job in jobs:
             if job.changed_stages:
                 self._freeing.free_spent(job, now, needs_copies=may_lose_a_worker)
         self._placement.fill(jobs, now)
+        for job in jobs:
+            if job.has_permits:
+                self._effects += deal_permits(job)
         if is_tick:
             self._placement.speculate(jobs, now)
             self._copier.order_copies(jobs, now)
@@ -152,6 +156,7 @@ class JobsTracker:
                 running = self._slots.occupy(job, progress.attempt, worker, now)
                 running.view.started_at -= progress.seconds
                 running.note(progress)
+                running.allowed = progress.holding.allowed
         for result in event.freed:
             job = self.jobs.get(result.attempt.job)
             if job and result.attempt.generation == job.plan.generation:

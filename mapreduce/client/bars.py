@@ -5,10 +5,22 @@ from contextlib import contextmanager
 
 from rich import progress
 from rich.console import Console
+from rich.text import Text
 
 from framework.views import StageView
 
 MOST_BARS = 8
+
+
+class _Pace(progress.TransferSpeedColumn):
+    """Shows a stage's bytes a second, or if it makes limited calls, those and its retries."""
+
+    def render(self, task: progress.Task) -> Text:
+        stage: StageView = task.fields["stage"]
+        if not (stage.calls and (seconds := task.finished_time or task.elapsed)):
+            return super().render(task)
+        retries = f", {stage.retries:,} retried" if stage.retries else ""
+        return Text(f"{stage.calls / seconds:,.1f} calls/s{retries}", style="progress.data.speed")
 
 
 class Bars:
@@ -20,7 +32,7 @@ class Bars:
             progress.BarColumn(),
             progress.TextColumn("{task.fields[tasks]} tasks", justify="right"),
             progress.DownloadColumn(),
-            progress.TransferSpeedColumn(),
+            _Pace(),
             progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
             console=Console(stderr=True),
             redirect_stdout=False,
@@ -44,9 +56,13 @@ class Bars:
             if name in self._gone and not stage.running:
                 continue  # Its bar would come back at the bottom, out of order.
             if name not in self._bars:
-                self._bars[name] = self._progress.add_task(stage.title, tasks=tasks)
+                self._bars[name] = self._progress.add_task(stage.title, tasks=tasks, stage=stage)
             self._progress.update(
-                self._bars[name], completed=stage.done_bytes, total=stage.total_bytes, tasks=tasks
+                self._bars[name],
+                completed=stage.done_bytes,
+                total=stage.total_bytes,
+                tasks=tasks,
+                stage=stage,
             )
 
     def write(self, text: str) -> None:

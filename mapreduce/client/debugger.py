@@ -23,7 +23,7 @@ from framework.errors import BlockLost, TaskError, WorkerFault, printable
 from framework.executor.context import Site, TaskContext
 from framework.plan import Load, Location
 from framework.protocol import store_messages
-from framework.protocol.orders import Serve
+from framework.protocol.orders import Serve, Use
 from framework.views import JobView
 from mapreduce.client.notebook import in_notebook
 from mapreduce.core.errors import short_repr
@@ -118,6 +118,12 @@ class _Host:
         return self._serve(CLIENT_SERVICE if service == store_messages.SERVICE else service, payload)
 
     def progress(self, done_bytes: int, load: Load) -> None:
+        pass
+
+    def permits(self, use: Use) -> int | None:
+        return use.wanted  # The job has ended, so no other task shares them.
+
+    def watch(self) -> None:
         pass
 
 

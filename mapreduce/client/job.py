@@ -221,10 +221,17 @@ class Job(Generic[Outcome]):
         """Stop the job, and leave its output folder as it was. A job that has committed stays succeeded."""
         if not self._engine or self._ended.is_set():
             return
-        with CtrlC():
+        with CtrlC() as ctrl_c:
             self._is_cancelled = True
             self._engine.cancel()
-            if not self._ended.wait(CANCEL_WAIT_S) and self._engine.outlives_client:
+            deadline = time.monotonic() + CANCEL_WAIT_S
+            while not self._ended.wait(LOOK_FOR_CTRL_C_S) and time.monotonic() < deadline:
+                if self._view.is_winding_down and ctrl_c.was_pressed:
+                    self._engine.cancel()  # An engine of this program's then waits no longer.
+                    return
+                if self._view.is_winding_down:
+                    deadline = time.monotonic() + CANCEL_WAIT_S
+            if not self._ended.is_set() and self._engine.outlives_client:
                 self._display.tell(
                     "No master has confirmed the cancel. If this program ends before one does, "
                     f"the job goes on: stop it with `mapreduce kill {self.id}`."

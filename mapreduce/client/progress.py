@@ -12,7 +12,7 @@ from framework.errors import START_A_WORKER
 from framework.protocol.printed import as_text, split_records
 from framework.views import Holdup, JobView, StageView, Update
 from mapreduce.client.result import Result
-from mapreduce.client.summary import summarise
+from mapreduce.client.summary import calls_of, summarise
 from mapreduce.errors import JobCancelled, JobFailed
 from mapreduce.planning.descriptor import JobDescriptor
 from mapreduce.shipping.settings.logs import handle
@@ -25,6 +25,7 @@ BARS_AFTER_S = 0.3  # Importing rich takes a tenth of a second, which a quick jo
 QUICK_ANSWER_S = 2.0
 LINE_EVERY_S = 5.0
 HOLDUP_AFTER_S = 10.0  # A shorter holdup is not announced while the job runs, only in its summary.
+WINDING_DOWN = "Waiting for the calls in flight, so that the memo has their results. Ctrl-C gives them up."
 
 
 class Display:
@@ -91,6 +92,9 @@ class Display:
         if not (has_workers or self._waiting):
             self.tell(f"Waiting for a worker. {START_A_WORKER}")
         self._waiting = not has_workers
+        if view.is_winding_down and WINDING_DOWN not in self._told:
+            self._told.add(WINDING_DOWN)
+            self.tell(WINDING_DOWN)
         for warning in view.warnings + view.waiting:
             if warning not in self._told:
                 self._told.add(warning)
@@ -190,8 +194,11 @@ def _line(stage: StageView, seconds: float) -> str:
         line += f", {format_size(stage.done_bytes)}"
     if stage.total_bytes and stage.finished < stage.tasks:
         line += f" of {format_size(stage.total_bytes)}"
+    if stage.calls:
+        line += f", {calls_of(stage.calls, stage.retries)}"
     if seconds:
         rate = stage.done_bytes / seconds
         left_s = (stage.total_bytes - stage.done_bytes) / rate
-        line += f", {format_size(rate)}/s, {max(1, left_s):.0f} s left"
+        pace = f"{stage.calls / seconds:,.1f} calls/s" if stage.calls else f"{format_size(rate)}/s"
+        line += f", {pace}, {max(1, left_s):.0f} s left"
     return line

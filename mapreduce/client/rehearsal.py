@@ -14,6 +14,7 @@ from mapreduce.formats import Csv, JsonLines, Parquet
 from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Scan, Shuffle
 from mapreduce.tasks.calling.compiling import is_users
 from mapreduce.tasks.calling.process_setup import has_process_setup
+from mapreduce.tasks.concurrent.options import CallOptions
 from mapreduce.tasks.wrappers.base import Wrapper
 from mapreduce.tasks.wrappers.composed import Composed
 
@@ -23,6 +24,10 @@ def how_it_runs(graph: Graph, number: NodeId) -> Iterator[str]:
     if not graph.may_compile:
         return
     match node := graph[number]:
+        case Map() if calls := node.step.calls:
+            yield _limits(calls)
+        case Map() | Reduce() if node.step.allowance.timeout_s:
+            yield "interpreted, since record_timeout= times each call"
         case Map(mapper=mapper) if not isinstance(mapper, BatchMapper | TableMapper):
             yield from _compiled(mapper, "map")
             yield from _pruned(node, graph[node.source])
@@ -31,6 +36,18 @@ def how_it_runs(graph: Graph, number: NodeId) -> Iterator[str]:
                 yield "folded on the map side, since it only sums, counts or takes extremes of integers"
         case Reduce(reducer=reducer) | Shuffle(combiner=Reducer() as reducer):
             yield from _compiled(reducer, "reduce")
+
+
+def _limits(calls: CallOptions) -> str:
+    at_once = (
+        f"up to {calls.permits:,} at once"
+        if calls.in_flight or calls.has_async
+        else "one at a time in each task"
+    )
+    rate = [f"{calls.rate_per_s:,.4g} a second"] if calls.rate_per_s else []
+    tries = [f"with up to {calls.retries + 1:,} tries each"] if calls.retries else []
+    memo = [f"unless {calls.memo} has the result"] if calls.memo else []
+    return ", ".join([f"called {at_once}", *rate, *tries, *memo])
 
 
 def _compiled(code: Code, method: str) -> Iterator[str]:

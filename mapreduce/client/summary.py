@@ -1,9 +1,10 @@
 """Writes the summary that is printed when a job has succeeded."""
 
 from collections import Counter
+from typing import Any
 
 from framework.errors import printable
-from framework.plan import Calls
+from framework.plan import CALLS, RETRIES, Calls
 from framework.views import Holdup
 from mapreduce.client.result import Result, first_pairs
 from mapreduce.client.resuming import why_not_reused
@@ -25,6 +26,7 @@ def summarise(results: list[Result], descriptor: JobDescriptor, holdup: Holdup |
     result = results[0]
     rows = _input(result, descriptor) + why_not_reused(result._reruns)
     rows += _functions(result._calls)
+    rows += _limited_calls(result.stats)
     rows += [(printable(name), f"{value:,}") for name, value in sorted(result.counters.items())]
     for number, each in enumerate(results[: len(descriptor.outputs)]):
         rows += _output(each, number, descriptor)
@@ -60,6 +62,21 @@ def _input(result: Result, descriptor: JobDescriptor) -> list[Row]:
     if "tasks_reused" in stats:
         read.append(f"{count_of(stats['tasks_reused'], 'task')} reused from the cache")
     return [("input", ", ".join(read))] if read else []
+
+
+def calls_of(calls: int, retries: int) -> str:
+    """Say how many calls have been begun, and how many of those were retries."""
+    if not retries:
+        return count_of(calls, "call")
+    return f"{count_of(calls, 'call')} ({retries:,} {'retry' if retries == 1 else 'retries'})"
+
+
+def _limited_calls(stats: dict[str, Any]) -> list[Row]:
+    """Return the row on the calls of steps that have `in_flight`, `memo` or the like, if there are any."""
+    if CALLS not in stats:
+        return []
+    recalled = f"; {count_of(stats['recalled'], 'result')} from the memo" if "recalled" in stats else ""
+    return [("made", calls_of(stats[CALLS], stats[RETRIES]) + recalled)]
 
 
 def _functions(calls: tuple[tuple[Calls, int], ...]) -> list[Row]:

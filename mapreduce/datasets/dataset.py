@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, cast, overload
 
 from mapreduce import formats
 from mapreduce.config import Mapper, OutputFormat, PathLike, Records, Step
@@ -14,14 +14,21 @@ from mapreduce.core.primitives import Selection, comparable
 from mapreduce.counts import ValueCount
 from mapreduce.datasets import frames, groups, joins, orders, prefixes, tables
 from mapreduce.datasets.keys import Key, checked_function, checked_names, function_for
-from mapreduce.datasets.keywords import JobKeywords, OutputKeywords, StepKeywords, checked, taken_from
+from mapreduce.datasets.keywords import (
+    CallKeywords,
+    JobKeywords,
+    OutputKeywords,
+    StepKeywords,
+    checked,
+    taken_from,
+)
 from mapreduce.datasets.labels import label_of
 from mapreduce.datasets.sources import Source, as_step, reading_of, then, united
 from mapreduce.datasets.writing import written
 from mapreduce.reducers import Aggregate, BuiltIn, Count
 from mapreduce.steps.operations import Numbering, Operation
 from mapreduce.tasks.wrappers import bulk, records
-from mapreduce.tasks.wrappers.base import Function, Label, nothing, one
+from mapreduce.tasks.wrappers.base import Function, Label, Wrapper, nothing, one
 from mapreduce.tasks.wrappers.groups import Counted, FirstRecord, GroupMapping
 
 if TYPE_CHECKING:
@@ -31,6 +38,7 @@ _T = TypeVar("_T", covariant=True)
 _U = TypeVar("_U")
 _V = TypeVar("_V")
 Row = dict[str, Any]
+_Several = Iterable[_U] | Awaitable[Iterable[_U] | None] | AsyncIterable[_U] | None
 
 SHOWN_RECORDS = 10
 
@@ -50,7 +58,8 @@ class Dataset(Records, Generic[_T]):
         return as_step(self._source)
 
     def _then(self, mapper: Mapper, label: Label, keywords: StepKeywords, **own: Any) -> Dataset[Any]:
-        return Dataset(then(self._source, mapper, **checked(keywords, StepKeywords, label.name), **own))
+        kind = CallKeywords if cast(Wrapper, mapper).may_be_concurrent else StepKeywords
+        return Dataset(then(self._source, mapper, **checked(keywords, kind, label.name), **own))
 
     def __repr__(self) -> str:
         from mapreduce.planning.origin import origin_of
@@ -62,26 +71,35 @@ class Dataset(Records, Generic[_T]):
     # Changing each record
 
     @overload
-    def map(self, function: type[Callable[[_T], _U]], **keywords: Unpack[StepKeywords]) -> Dataset[_U]: ...
+    def map(
+        self, function: Callable[[_T], Awaitable[_U]], **keywords: Unpack[CallKeywords]
+    ) -> Dataset[_U]: ...
     @overload
-    def map(self, function: Callable[[_T], _U], **keywords: Unpack[StepKeywords]) -> Dataset[_U]: ...
-    def map(self, function: Any, **keywords: Unpack[StepKeywords]) -> Dataset[Any]:
+    def map(
+        self, function: type[Callable[[_T], Awaitable[_U]]], **keywords: Unpack[CallKeywords]
+    ) -> Dataset[_U]: ...
+    @overload
+    def map(self, function: type[Callable[[_T], _U]], **keywords: Unpack[CallKeywords]) -> Dataset[_U]: ...
+    @overload
+    def map(self, function: Callable[[_T], _U], **keywords: Unpack[CallKeywords]) -> Dataset[_U]: ...
+    def map(self, function: Any, **keywords: Unpack[CallKeywords]) -> Dataset[Any]:
         """Give the function's result for each record.
 
         A class that has `__call__` is made once in each process, and its instance is called. Load a model so.
+        The function may be `async def`. For one that calls a service, see `in_flight`, `rate` and `memo`.
         """
         label = label_of("map", checked_function(function, "map"))
         return self._then(records.Mapping(label, function), label, keywords)
 
     def flat_map(
-        self, function: Callable[[_T], Iterable[_U] | None] | type, **keywords: Unpack[StepKeywords]
+        self, function: Callable[[_T], _Several[_U]] | type, **keywords: Unpack[CallKeywords]
     ) -> Dataset[_U]:
         """Give all the records that the function returns or yields for each record."""
         label = label_of("flat_map", checked_function(function, "flat_map"))
         return self._then(records.FlatMapping(label, function), label, keywords)
 
     def filter(
-        self, predicate: Callable[[_T], object] | type, **keywords: Unpack[StepKeywords]
+        self, predicate: Callable[[_T], object] | type, **keywords: Unpack[CallKeywords]
     ) -> Dataset[_T]:
         """Keep the records for which the predicate is true."""
         label = label_of("filter", checked_function(predicate, "filter"))
@@ -97,9 +115,9 @@ class Dataset(Records, Generic[_T]):
 
     def map_batches(
         self,
-        function: Callable[[list[_T]], Iterable[_U] | None] | type,
+        function: Callable[[list[_T]], _Several[_U]] | type,
         batch_size: int = 256,
-        **keywords: Unpack[StepKeywords],
+        **keywords: Unpack[CallKeywords],
     ) -> Dataset[_U]:
         """Call the function on lists of up to `batch_size` records, and give those it returns or yields."""
         label = label_of("map_batches", checked_function(function, "map_batches"))

@@ -13,6 +13,7 @@ class ReadKeywords(TypedDict, total=False):
     encoding: str
     errors: str
     skip_bad_records: int
+    bad_records: PathLike | None
     split_size: int | str | None
 
 
@@ -29,8 +30,19 @@ class StepKeywords(TypedDict, total=False):
     task_timeout: float | None
     speculate: bool
     concurrency: int | None
-    needs: Mapping[str, int] | None
+    needs: Mapping[str, float] | None
     cache: bool
+    record_timeout: float | None
+    bad_records: PathLike | None
+
+
+class CallKeywords(StepKeywords, total=False):
+    """The keywords of the operations whose function may wait for a service."""
+
+    in_flight: int | None
+    rate: str | None
+    retries: int
+    memo: PathLike | None
 
 
 class JobKeywords(RunKeywords, total=False):

@@ -50,6 +50,7 @@ def _reading_only(prefix: Prefix, chain: list[Operation]) -> Operation:
         if last:
             step.input, step.mapper = last, next(iter(step.mappers().values()))
         step.prefix, step.cache = prefix, False
+        step._keep_no_bad_records()
         last = step
     assert last
     return last
@@ -69,7 +70,8 @@ def _gives_one_for_each(step: Operation) -> bool:
     from mapreduce.planning.rules.composing import keeps_no_state
 
     mapper = step.mapper
-    return isinstance(mapper, _ONE_FOR_EACH) and not step.skip_bad_records and keeps_no_state(mapper)
+    may_skip = step.skip_bad_records or step.bad_records
+    return isinstance(mapper, _ONE_FOR_EACH) and not may_skip and keeps_no_state(mapper)
 
 
 def first_records(source: Source, label: Label, n: int, run: "Run") -> list[Any]:

@@ -28,7 +28,7 @@ class Reading:
     def suits(self, mapper: Mapper) -> bool:
         """Return whether a step with this mapper can do the reading itself."""
         # One step has one allowance, which would then cover the bad records of both.
-        if self.options.get("skip_bad_records"):
+        if self.options.get("skip_bad_records") or self.options.get("bad_records"):
             return False
         return self.has_tables or not isinstance(mapper, TableMapper)
 

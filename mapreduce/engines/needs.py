@@ -18,6 +18,6 @@ def require(demand: Demand, workers: Mapping[str, tuple[int, Mapping[str, int]]]
     for name, (slots, resources) in workers.items():
         has = {**resources, CPU: slots}
         lines.append(f"  {name} has {' and '.join(f'{each}={has.get(each, 0)}' for each in demand.needs)}")
-    if named := ",".join(f"{name}={n}" for name, n in demand.needs.items() if name != CPU):
+    if named := ",".join(f"{name}={n}" for name, n in demand.whole_needs().items() if name != CPU):
         lines.append(f"If a machine has more than was found, set {SETTING}={named} there.")
     raise JobFailed("\n".join(lines))

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mapreduce.formats.bad_records import BadRecords
     from mapreduce.formats.base.reader import Reader
     from mapreduce.formats.base.writer import Writer
     from mapreduce.formats.csv import Csv
@@ -17,9 +18,11 @@ if TYPE_CHECKING:
     from mapreduce.formats.xml import Xml
 
 __all__ = ["Csv", "Html", "JsonLines", "Lines", "Pairs", "Parquet", "Pickle", "Text", "WholeFile", "Xml"]
+__all__ += ["BadRecords"]
 __all__ += ["Reader", "Writer"]  # to subclass
 # Every other class is in the module that has its name in lower case.
 _MODULES = {
+    "BadRecords": "bad_records",
     "Html": "documents",
     "Pickle": "pickles",
     "Reader": "base.reader",

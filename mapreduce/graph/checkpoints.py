@@ -6,7 +6,7 @@ The files lie where the output is staged, since that place outlives every worker
 import struct
 from dataclasses import dataclass
 
-from framework.blocks import BadFrame, FrameWriter, read_frames
+from framework.blocks import ASIDE, BadFrame, FrameWriter, read_frames
 from framework.errors import ScratchDamaged
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import dumps
@@ -14,7 +14,7 @@ from mapreduce.graph.layout import broadcast_to
 from mapreduce.storage.output import Output
 from mapreduce.tasks.arguments import Arguments
 
-_BLOCK = struct.Struct("<Q")  # Each of a block's frames follows one that has the block's number.
+_BLOCK = struct.Struct("<q")  # Each of a block's frames follows one that has the block's number.
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Save:
         with self.output.create(name, task) as file:
             writer = FrameWriter(file)
             # The broadcast block of a partition past the last is one past the highest block number.
-            for block in range(broadcast_to(self.partitions)):
+            for block in range(ASIDE, broadcast_to(self.partitions)):
                 for frame in task.frames(stage, block):
                     writer.write(_BLOCK.pack(block))
                     writer.write(frame)

@@ -9,7 +9,7 @@ from typing import Any
 
 from mapreduce.config import MapReduce, PathLike, Step
 from mapreduce.graph.program import VertexProgram, defines
-from mapreduce.planning.callables import is_async
+from mapreduce.planning.calls import is_async
 
 
 @dataclass(eq=False)

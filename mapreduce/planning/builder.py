@@ -148,6 +148,16 @@ class PlanBuilder:
             outputs.append(open_output(request, self.storage))
         return outputs[-1]
 
+    def check_apart(self, memo: str) -> str:
+        """Return a memo's full path or URL, or raise JobFailed if that overlaps an input or an output."""
+        roots = [root for listing in self._listings.values() for root in listing.roots]
+        for other in (*roots, *(output.name for output in self.descriptor.outputs)):
+            if _overlap(memo, other):
+                raise JobFailed(
+                    f"Cannot use the memo {memo}: it overlaps {other}. Choose a folder outside it."
+                )
+        return _resolved(memo)
+
     def ship(
         self,
         kind: str,
@@ -297,4 +307,8 @@ def _overlap(one: str, other: str) -> bool:
 
 def _resolved(folder: str) -> str:
     scheme, _, path = folder.removeprefix("file://").rpartition("://")
-    return f"{scheme}://{os.path.normpath(path).strip('/')}" if scheme else os.path.realpath(path)
+    return (
+        f"{scheme}://{os.path.normpath(path).strip('/')}"
+        if scheme
+        else os.path.realpath(os.path.expanduser(path))
+    )

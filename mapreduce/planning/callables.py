@@ -4,25 +4,32 @@ import inspect
 from collections.abc import Iterator
 
 from mapreduce.config import METHODS, BatchMapper, Code, MapReduce, TableMapper
+from mapreduce.planning.calls import is_async, maps_async
 from mapreduce.tasks.wrappers.base import Wrapper
 
 _KEYWORDS = ("reducer", "combiner", "partitioner", "sort_key", "sort_values")
 
 
 def check_callables(config: MapReduce) -> None:
-    """Raise TypeError if any of a step's functions is async, or if a `setup` yields."""
-    for given in (*config.mappers().values(), *(getattr(config, keyword) for keyword in _KEYWORDS)):
+    """Raise TypeError if a step has an async function that nothing would await, or a `setup` that yields."""
+    mappers = list(config.mappers().values())
+    for given in (*mappers, *(getattr(config, keyword) for keyword in _KEYWORDS)):
         for function in _functions(given):
             name = getattr(function, "__qualname__", type(function).__name__)
-            if is_async(function):
-                raise TypeError(f"{name}() must not be async: use def, and call asyncio.run() inside it")
+            if is_async(function) and not (
+                any(given is each for each in mappers) and maps_async(given) and _is_awaited(function, given)
+            ):
+                raise TypeError(
+                    f"{name}() must not be async. Only a mapper of records or batches may be, with its setup."
+                )
         if isinstance(given, Code) and inspect.isgeneratorfunction(given.setup):
             name = type(given).__name__
             raise TypeError(f"{name}.setup() must not yield, or it would never run; teardown() may")
 
 
-def is_async(function: object) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+def _is_awaited(function: object, mapper: object) -> bool:
+    """Return whether one of an async mapper's functions is called on the event loop."""
+    return function not in (getattr(mapper, "parse", None), getattr(mapper, "groupby", None))
 
 
 def _functions(given: object) -> Iterator[object]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from framework.plan import CPU, Demand
+from framework.plan import CPU, GPU, ROUNDING, Demand
 from mapreduce.config import Step
+from mapreduce.planning.calls import call_options
 from mapreduce.planning.target import Target
 from mapreduce.tasks.calling.process_setup import has_process_setup
 
@@ -13,7 +14,7 @@ from mapreduce.tasks.calling.process_setup import has_process_setup
 def demand_of(options: Step, step: str, engine: Target) -> Demand:
     """Return what a step asks for, or raise JobFailed if it cannot be had. `step` is unique in the job."""
     # The inline engine has one thread and no worker, and is for debugging a job as it is written.
-    demand = Demand(step, options.concurrency, {} if engine.inline else _needs(options))
+    demand = Demand(step, options.concurrency, needs=dict[str, float]() if engine.inline else _needs(options))
     if demand.needs:
         engine.check_needs(demand)
     return demand
@@ -35,11 +36,16 @@ def stage_demand(demand: Demand, role: str, codes: Iterable[object] = ()) -> Dem
 
 def tasks_at_once(options: Step, slots: int) -> int:
     """Return how many of a step's tasks can run at once, as far as that is known when it is planned."""
-    slots = max(1, slots // _needs(options).get(CPU, 1))
-    return min(slots, options.concurrency or slots)
+    slots = max(1, int(slots // _needs(options).get(CPU, 1)))
+    calls = call_options(options)
+    return min(slots, options.concurrency or slots, calls.most_tasks if calls else slots)
 
 
-def _needs(options: Step) -> dict[str, int]:
+def _needs(options: Step) -> dict[str, float]:
     """Return the resources that a task needs beyond the one slot that each gets."""
     needs = {name.lower(): amount for name, amount in (options.needs or {}).items()}
+    if 0 < needs.get(GPU, 0) < 1:
+        # No share can span two GPUs, so what is left of each must not count as free.
+        tasks_per_gpu = int(1 / needs[GPU] + ROUNDING)
+        needs[GPU] = 1 / tasks_per_gpu if tasks_per_gpu > 1 else 1
     return {name: amount for name, amount in needs.items() if amount > (1 if name == CPU else 0)}

@@ -18,6 +18,7 @@ from mapreduce.planning.task_counts import TaskCount
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.bad_records import Allowance
+from mapreduce.tasks.concurrent.options import CallOptions
 from mapreduce.tasks.feeds.files import FileFeed
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class StepSettings(Struct, frozen=True, eq=False):
     is_cached: bool
     origins: int  # the label under which the columns that its pairs were made from are noted
     is_dataset: bool = False
+    calls: CallOptions | None = None  # With these, its mappers are called concurrently.
+    bad_records: str | None = None  # their folder
 
     @property
     def number(self) -> int:

@@ -5,6 +5,7 @@ step that another reads is materialised.
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from itertools import groupby
@@ -14,6 +15,7 @@ from mapreduce.config import Mapper, MapReduce, Step, TableMapper
 from mapreduce.errors import JobFailed
 from mapreduce.formats.columns.origins import OF_DATASETS
 from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.calls import call_options
 from mapreduce.planning.demands import demand_of, tasks_at_once
 from mapreduce.planning.inputs import Inputs
 from mapreduce.planning.nodes import (
@@ -40,6 +42,7 @@ class Translated(NamedTuple):
 
     graph: Graph
     written: dict[NodeId, Step]  # by their `Write` nodes, in the order of the commits
+    steps: list[Step]  # all of them, in the order of their numbers
 
 
 class Translation:
@@ -85,7 +88,7 @@ class Translation:
             if step in self._ends or folder_of(step) is not None:
                 written[self.add(Write(settings, (result,), config, writer_of(config)))] = step
         options = self._builder.options
-        return Translated(Graph(tuple(self._nodes), options.fuse, options.may_compile), written)
+        return Translated(Graph(tuple(self._nodes), options.fuse, options.may_compile), written, self._steps)
 
     def add(self, node: Node) -> NodeId:
         self._nodes.append(node)
@@ -117,7 +120,7 @@ class Translation:
         )
         return StepSettings(
             name=name_of(step) if len(self._steps) > 1 or step.name or not step.has_keys else "",
-            allowance=Allowance(config.skip_bad_records, number, getattr(config, "skips_unreadable", True)),
+            allowance=_allowance_of(config, number),
             demand=demand_of(config, f"step {number}", builder.engine),
             slots=tasks_at_once(config, builder.reuse.slots),
             budget_bytes=builder.budget_bytes(config.memory),
@@ -130,6 +133,8 @@ class Translation:
             is_cached=step in self._cached,
             origins=number if step.has_keys else self._origins_of_dataset(config, [*inputs, *joined]),
             is_dataset=not step.has_keys,
+            calls=call_options(config),
+            bad_records=os.fspath(config.bad_records) if config.bad_records else None,
         )
 
     def _origins_of_dataset(self, config: MapReduce, inputs: Sequence[Input | NodeId]) -> int:
@@ -142,7 +147,20 @@ class Translation:
         if self._builder.descriptor.trial:
             step = copy(step)
             vars(step).update(output_folder=None, writer=None, cache=False)
+            if isinstance(step, MapReduce):
+                step._keep_no_bad_records()
         return step
+
+
+def _allowance_of(config: MapReduce, step: int) -> Allowance:
+    are_kept = config.bad_records is not None
+    return Allowance(
+        limit=config.skip_bad_records or (sys.maxsize if are_kept else 0),
+        step=step,
+        covers_reading=getattr(config, "skips_unreadable", True),
+        are_kept=are_kept,
+        timeout_s=config.record_timeout,
+    )
 
 
 def _in_order(ends: Sequence[Step]) -> Iterator[Step]:

@@ -30,11 +30,11 @@ from mapreduce.shipping.generators import advance
 from mapreduce.shipping.modules.hooks import Hook
 from mapreduce.shipping.modules.importer import Module
 from mapreduce.shipping.modules.package_data import gather
-from mapreduce.shipping.modules.search import UserModules, package_folders
+from mapreduce.shipping.modules.search import UserModules, modules_for, package_folders
 from mapreduce.shipping.ownership import STAND_INS
 from mapreduce.shipping.pickling.pickler import Pickler
 from mapreduce.shipping.reuse.digests import Digester
-from mapreduce.shipping.reuse.fingerprint import Definition, Digest, Facet, JobCode, Scope
+from mapreduce.shipping.reuse.fingerprint import Definition, Digest, Facet, Fingerprint, JobCode, Scope
 from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.shipping.settings.gathering import State, gather_state, globals_drawn_from, may_read_unseen
 from mapreduce.shipping.settings.setting import Setting
@@ -76,6 +76,17 @@ def pack(
     _refuse_sentinels_among_items(singular, also)
     advance(singular)
     return pickle.dumps(bundle)
+
+
+def fingerprint_of(code: object) -> Fingerprint:
+    """Return the digests of one object of the user's, and of all that it can reach in the user's modules."""
+    pickler, digester = Pickler(io.BytesIO()), Digester({})
+    with suppress(Exception):  # If it cannot be sent, packing the job says so.
+        pickler.dump(code)
+    needed = modules_for(pickler.modules, pickler.codes, Vault())
+    sources = {name: module.source for name, module in needed.modules.items()}
+    variables = _digests_of_variables(needed, digester)
+    return JobCode([digester.of(code)], digester.of(None), {}, {}, sources, variables).fingerprint(0, [])
 
 
 def _for_this_process(

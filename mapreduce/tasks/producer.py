@@ -1,5 +1,6 @@
 """The base class of every source of pairs, such as an operator."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.calling.garbage import Garbage
+from mapreduce.tasks.calling.lifecycle import Call
 
 
 class Producer(ABC):
@@ -54,13 +56,18 @@ class Producer(ABC):
             self._garbage.collect()
 
     def _teardown(
-        self, code: Code, out: Collector, place: Callable[[], str], task: TaskContext
+        self,
+        code: Code,
+        out: Collector,
+        place: Callable[[], str],
+        task: TaskContext,
+        call: Call = operator.call,
     ) -> Iterator[None]:
         """Call `teardown`, and add the pairs that it gives."""
         loop = Loop(out)
         use_context(code.context)
         with user_code("teardown", place, task):
-            if (last := code.teardown()) is None:
+            if (last := call(code.teardown)) is None:
                 return
             loop.emit(iterate_pairs(last))
         yield from self._pauses(loop, "teardown", place, task)

@@ -14,6 +14,7 @@ from mapreduce.core.sorter import Sorter
 from mapreduce.frozen import frozen
 from mapreduce.reducers import BuiltIn
 from mapreduce.storage.side import SideFiles
+from mapreduce.tasks.calling.bad_records import Allowance
 from mapreduce.tasks.calling.compiling import ValueOrder
 from mapreduce.tasks.calling.errors import user_code, user_function
 from mapreduce.tasks.calling.lifecycle import attach_context
@@ -38,6 +39,7 @@ class ReduceTask:
     sink: Sink
     budget_bytes: int
     side_files: SideFiles
+    allowance: Allowance
     name_of: Callable[[Any], Any] | None = None  # the user's partitioner, which names each key's part
     sort_key: By | None = None
     sort_values: bool | By = False
@@ -69,7 +71,9 @@ class ReduceTask:
             value_order = ValueOrder(self.sort_values, partial(self._sorted_values, sorter, task))
         named = groupby(in_order, lambda group: name_of(group[0])) if name_of else [(None, in_order)]
         for name, its_groups in named:
-            producer = operator(reducer, task, self.budget_bytes, "reduce", its_groups, pace, value_order)
+            producer = operator(
+                reducer, task, self.budget_bytes, "reduce", its_groups, pace, value_order, self.allowance
+            )
             producer.name = name
             self.sink.consume(producer, task)
         task.stats.update(keys=groups.keys, spills=sorter.spills)

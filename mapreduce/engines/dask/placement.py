@@ -7,6 +7,7 @@ same setup can use that process as it is.
 """
 
 import inspect
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -26,7 +27,7 @@ class Placement:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._needs: dict[str, dict[str, int]] = {}  # of each step, as Dask's workers spell them
+        self._needs: dict[str, dict[str, float]] = {}  # of each step, as Dask's workers spell them
         self._setups: dict[str, str] = {}  # the `Demand.setup` of each attempt that has not completed
         # For each setup, this has the worker of each idle process that has been through it.
         self._warm: defaultdict[str, list[str]] = defaultdict(list)
@@ -64,7 +65,7 @@ class Placement:
         workers = self._workers()
         return all(_able(workers, needs, benched) for needs in ({}, *self._needs.values()))
 
-    def _needs_of(self, demand: Demand) -> dict[str, int]:
+    def _needs_of(self, demand: Demand) -> dict[str, float]:
         """Return a demand's needs as Dask spells them. The first time, say if no worker has them."""
         if demand.step not in self._needs:
             workers = self._workers()
@@ -72,7 +73,7 @@ class Placement:
             spellings = {GPU: "GPU", CPU: "CPU"} | {n.lower(): n for has in workers.values() for n in has}
             needs = self._needs[demand.step] = {spellings.get(n, n): k for n, k in demand.needs.items()}
             if not _able(workers, needs, ()):
-                flag = ",".join(f"{name}={amount}" for name, amount in needs.items())
+                flag = ",".join(f"{name}={math.ceil(amount)}" for name, amount in needs.items())
                 advice = f"Start one with `dask worker --resources {flag}`."
                 print(f"Waiting for a Dask worker that has {demand.describe()}. {advice}", file=sys.stderr)
         return self._needs[demand.step]
@@ -89,7 +90,7 @@ class Placement:
         return {address: worker["resources"] for address, worker in workers.items()}
 
 
-def _able(workers: Workers, needs: dict[str, int], benched: Collection[str]) -> list[str]:
+def _able(workers: Workers, needs: dict[str, float], benched: Collection[str]) -> list[str]:
     """Return the addresses of the workers that have what is needed, and are not benched."""
     well = ((address, has) for address, has in workers.items() if address not in benched)
     return [address for address, has in well if all(has.get(name, 0) >= n for name, n in needs.items())]

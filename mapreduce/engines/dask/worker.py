@@ -23,7 +23,7 @@ from framework.executor.devices import Devices
 from framework.home.scratch import named_root
 from framework.plan import GPU
 from framework.protocol.messages import VERSION
-from framework.system.resources import claim_gpus
+from framework.system.resources import find_gpus
 from mapreduce.engines.external.executor import RemoteExecutor
 from mapreduce.engines.external.messages import TaskSpec, topic_of
 from mapreduce.engines.external.scratch import SharedScratch
@@ -125,8 +125,9 @@ def _devices_of(worker: Any) -> Devices:
     """Return the GPUs that the worker has declared to Dask."""
     if worker.address not in _devices:
         count = sum(int(n) for name, n in worker.state.total_resources.items() if name.lower() == GPU)
-        # They are only looked for once a task needs one, so a wrong count harms no other job.
-        _devices.setdefault(worker.address, Devices(lambda: claim_gpus(count)))
+        # They are only looked for once a task needs one, so a wrong count harms no other job. Dask sees to
+        # the count, so a task may have any that is free.
+        _devices.setdefault(worker.address, Devices(lambda: max(find_gpus(count), find_gpus(), key=len)))
     return _devices[worker.address]
 
 

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from framework.driver import Driver
 from framework.errors import ClusterError
 from framework.plan import Attempt, Failure, Location, Plan, TaskResult
-from framework.protocol.orders import Drop, Free, Locate, Order, Progress, Run
+from framework.protocol.orders import Allow, Drop, Free, Locate, Order, Progress, Run
 from framework.system import clock
 from framework.tracker import events
 from framework.views import JobView
@@ -32,6 +32,7 @@ from mapreduce.engines.external.messages import (
     TaskSpec,
     WaitingRequest,
     attempt_of,
+    permits_of,
 )
 from mapreduce.engines.external.scheduler import Scheduler
 from mapreduce.engines.external.scratch import SharedScratch
@@ -57,7 +58,7 @@ class ExternalDriver(Driver):
 
     def cancel(self) -> None:
         """Have the job cancelled soon. Any thread may call it."""
-        self.cancelled = True
+        self.cancels += 1
         self._scheduler.events.put(None)
 
     def run(self, show: Show) -> JobView:
@@ -65,7 +66,7 @@ class ExternalDriver(Driver):
         try:
             super().run(show)
         except ClusterError as error:
-            self.handle(events.CancelRequested(self.plan.job, str(error)))
+            self.handle(events.CancelRequested(self.plan.job, str(error), at_once=True))
         for thread in self._threads:
             thread.join()
         assert self.ended
@@ -79,7 +80,8 @@ class ExternalDriver(Driver):
         """Wait for one event of the scheduler, and act on it. The tracker hears only of wanted attempts."""
         match event := self._scheduler.next_event(timeout_s):
             case Beat() if attempt := self._heard(event):
-                self.handle(events.Reported(SCHEDULER, Progress(attempt, event.done_bytes, event.load)))
+                progress = Progress(attempt, event.done_bytes, event.load, holding=event.holding)
+                self.handle(events.Reported(SCHEDULER, progress))
             case Completed() if attempt := self._heard(event.beat):
                 self._completed(attempt, event.beat, event.report)
             case WaitingRequest():
@@ -124,7 +126,11 @@ class ExternalDriver(Driver):
                     self._waiting[assignment.attempt.id] = assignment.attempt
                     sources = {stage: self._as_run(sources) for stage, sources in assignment.sources.items()}
                     located = {stage: self._located[stage] for stage in order.located}
+                    if assignment.demand and assignment.demand.permits:
+                        self._shared.reserve(permits_of(assignment.attempt.id))
                     specs.append(TaskSpec(replace(assignment, sources=sources), located))
+                case Allow(attempt=attempt):
+                    self._shared.write(permits_of(attempt), msgspec.msgpack.encode(order))
                 case Drop(attempt=attempt):
                     self._waiting.pop(attempt, None)
                     self._scheduler.cancel(attempt)
@@ -164,7 +170,7 @@ class ExternalDriver(Driver):
 
     def _show_printed(self, beat: Beat) -> None:
         """Show and remove the chunks of output that a beat says are in the scratch."""
-        while self._printed[beat.executor] < beat.printed and not self.cancelled:
+        while self._printed[beat.executor] < beat.printed and not self.cancels:
             name = f"printed-{beat.executor}-{self._printed[beat.executor]}"
             self._printed[beat.executor] += 1
             self.show(self._shared.read(name))

@@ -23,8 +23,17 @@ from framework.executor.executor import Executor
 from framework.executor.template import Template
 from framework.home.scratch import Scratch
 from framework.plan import Assignment, Failure, Location, TaskResult
-from framework.protocol.orders import Drop, Order, Prepare, Printed, Progress, Release, Report, Run
-from mapreduce.engines.external.messages import PREPARE, SUCCEEDED, Beat, Completed, TaskSpec, WaitingRequest
+from framework.protocol.orders import Allow, Drop, Order, Prepare, Printed, Progress, Release, Report, Run
+from mapreduce.engines.external.messages import (
+    PREPARE,
+    SUCCEEDED,
+    Beat,
+    Completed,
+    TaskSpec,
+    WaitingRequest,
+    attempt_of,
+    permits_of,
+)
 from mapreduce.engines.external.scratch import SharedScratch
 
 BEAT_S = 0.2
@@ -83,11 +92,14 @@ class RemoteExecutor:
                 load=progress.load,
                 executor=self._id,
                 printed=self._flush(),
+                holding=progress.holding,
             )
 
         try:
             self._execute(Run(assignment))
             while not unwanted():
+                if assignment.demand and assignment.demand.permits:
+                    self._pass_permits(attempt.id)
                 news = progress, self._flush()
                 if news != told:
                     told = news
@@ -121,6 +133,11 @@ class RemoteExecutor:
         }
         attempt = replace(assignment.attempt, id=f"{assignment.attempt.id}.{os.urandom(4).hex()}")
         return replace(assignment, attempt=attempt, sources=assignment.sources | located)
+
+    def _pass_permits(self, run: str) -> None:
+        """Give a run the latest order on its permits, which the client has left in the scratch."""
+        if content := self._shared.peek(permits_of(attempt_of(run))):
+            self._execute(replace(msgspec.msgpack.decode(content, type=Allow), attempt=run))
 
     def _execute(self, order: Order) -> None:
         with self._order_lock:

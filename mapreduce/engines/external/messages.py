@@ -6,6 +6,7 @@ They are small. Whatever may be large goes into a file of the shared scratch, wh
 from msgspec import Struct
 
 from framework.plan import Assignment, Failure, Load, TaskResult
+from framework.protocol.orders import Holding
 
 SUCCEEDED = "succeeded"  # a file in the scratch, which tells workers to keep nothing for a resume
 PREPARE = "prepare"  # the scratch file with what all of the job's tasks share
@@ -28,6 +29,7 @@ class Beat(Struct, frozen=True, tag=True):
     load: Load
     executor: str  # the id of the RemoteExecutor
     printed: int  # how many chunks of output that executor has put in the scratch
+    holding: Holding = Holding()
 
 
 class WaitingRequest(Struct, frozen=True, tag="Asked"):
@@ -56,6 +58,11 @@ class Killed(Struct, frozen=True):
 def topic_of(job: str) -> str:
     """Return the name under which a job's workers publish their events."""
     return f"mapreduce-{job}"
+
+
+def permits_of(attempt: str) -> str:
+    """Return the name of the scratch file that has the latest `Allow` for an attempt."""
+    return f"permits-{attempt}"
 
 
 def attempt_of(run: str) -> str:

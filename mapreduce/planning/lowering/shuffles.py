@@ -95,6 +95,7 @@ def reduce_head(lowering: Stages, number: NodeId, shuffled: Shuffled) -> Head:
             sink,
             budget_bytes,
             side_files,
+            node.step.allowance,
             name_of=shuffle.name_of,
             sort_key=shuffle.sort_key,
             sort_values=node.sort_values,

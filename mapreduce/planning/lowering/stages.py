@@ -7,7 +7,7 @@ pairs. A `number` here is a node's id. A step's sides are the earlier steps that
 import dataclasses
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from typing import cast
@@ -17,8 +17,9 @@ from msgspec.structs import replace
 from framework.plan import Demand, Read, Role, Task
 from mapreduce.config import Mapper, TableMapper
 from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.calls import maps_async, with_calls
 from mapreduce.planning.demands import stage_demand
-from mapreduce.planning.lowering.tasks import Added, Head, Lowered, Tail, names_of
+from mapreduce.planning.lowering.tasks import Added, Folders, Head, Lowered, Tail, names_of
 from mapreduce.planning.nodes import Graph, Map, NodeId, Reduce, Scan, StepSettings
 from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.storage.output import Output
@@ -40,8 +41,11 @@ from mapreduce.tasks.wrappers.composed import Composed
 class Stages(ABC):
     """The stages of one graph so far, and the ways to add one more."""
 
-    def __init__(self, graph: Graph, builder: PlanBuilder, outputs: Mapping[NodeId, Output]) -> None:
-        self.graph, self.builder, self.outputs = graph, builder, outputs
+    def __init__(self, graph: Graph, builder: PlanBuilder, folders: Folders) -> None:
+        self.graph, self.builder, self.outputs, self.folders = graph, builder, folders.outputs, folders
+        self.stages_of = defaultdict[int, list[str]](
+            list
+        )  # those that may run each step's code, by its number
         self.stored: dict[NodeId, list[Added]] = {}  # the stages that hold each node's pairs, in order
         self.lowered: list[Lowered] = []
         self.indexed: dict[NodeId, IndexedSide] = {}
@@ -73,7 +77,9 @@ class Stages(ABC):
             name=FUSED_NAMES.join(_names_of(steps)),
             speculate=all(step.speculate for step in steps),
         )
-        return self.add(
+        if head.kind == "map" and (calls := steps[0].calls):
+            joint = replace(joint, demand=with_calls(joint.demand, calls), speculate=False)
+        added = self.add(
             joint,
             head.kind,
             body,
@@ -87,6 +93,9 @@ class Stages(ABC):
             name=name or self._names.pop(head.node, None),
             nodes=(*nodes, tail.node),
         )
+        for step in dict.fromkeys(steps if head.codes else steps[1:]):
+            self.stages_of[step.number].append(added.name)
+        return added
 
     def add(
         self,
@@ -179,6 +188,9 @@ class Stages(ABC):
             fields=node.fields,
             is_fused=is_fused,
             lends_values=node.lends_values,
+            calls=node.step.calls,
+            is_async=maps_async(node.mapper),
+            memo=self.folders.memos.get(number),
         )
         return MapperSpec(
             self._with_sides(node.mapper, node.step), f"map {number}", settings, self.limit_for(number)

@@ -3,18 +3,30 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
 from framework.plan import Read, Task
 from mapreduce.planning.nodes import NodeId
 from mapreduce.planning.task_counts import TaskCount
+from mapreduce.storage.output import Output
 from mapreduce.tasks.feeds.stretch import Feed
 from mapreduce.tasks.shipped import StageBody
 from mapreduce.tasks.sinks.sink import Sink
 
+if TYPE_CHECKING:
+    from mapreduce.storage.memos import Memo
+
 SHARES_PER_SLOT = 2
+
+
+class Folders(NamedTuple):
+    """The folders that a job has opened."""
+
+    outputs: Mapping[NodeId, Output]  # by their `Write` nodes
+    bad_records: Sequence[tuple[Output, tuple[int, ...]]] = ()  # each with the numbers of its steps
+    memos: Mapping[NodeId, "Memo"] = {}  # by their `Map` nodes
 
 
 class Fed(Struct, frozen=True):

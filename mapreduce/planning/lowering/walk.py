@@ -5,7 +5,6 @@ piped together, until it comes to a node that begins a task.
 """
 
 import dataclasses
-from collections.abc import Mapping
 from functools import partial
 from typing import cast
 
@@ -15,7 +14,7 @@ from framework.plan import Read, Task
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.lowering import joins, positions, shuffles, writes
 from mapreduce.planning.lowering.stages import Stages
-from mapreduce.planning.lowering.tasks import Added, Fed, Head, Tail, names_of, ways_to_share
+from mapreduce.planning.lowering.tasks import Added, Fed, Folders, Head, Tail, names_of, ways_to_share
 from mapreduce.planning.nodes import (
     Graph,
     Index,
@@ -34,7 +33,6 @@ from mapreduce.planning.nodes import (
     Write,
 )
 from mapreduce.planning.task_counts import ONE_TASK, TaskCount
-from mapreduce.storage.output import Output
 from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines
 from mapreduce.tasks.feeds.positions import PositionFeed
 from mapreduce.tasks.feeds.steps import StepFeed
@@ -47,8 +45,8 @@ from mapreduce.tasks.sinks.materializing import Materializing
 class Lowering(Stages):
     """Turns one graph of nodes into stages."""
 
-    def __init__(self, graph: Graph, builder: PlanBuilder, outputs: Mapping[NodeId, Output]) -> None:
-        super().__init__(graph, builder, outputs)
+    def __init__(self, graph: Graph, builder: PlanBuilder, folders: Folders) -> None:
+        super().__init__(graph, builder, folders)
         self._shuffled: dict[NodeId, shuffles.Shuffled] = {}
         self._agreed: dict[NodeId, str] = {}  # for each `Tabulate`, the stage that agrees on its types
         self._numbered: dict[NodeId, dict[str, PositionFeed]] = {}  # for each `Position`, by stored stage
@@ -72,6 +70,7 @@ class Lowering(Stages):
                     self._match(number, node, match)  # Only now is the other side sure to be indexed.
                 case Write():
                     destinations.append(writes.lower_write(self, number, node))
+        destinations += (writes.lower_bad_records(self, *folder) for folder in self.folders.bad_records)
         allowances = tuple(step.allowance for step in dict.fromkeys(node.step for node in self.graph.nodes))
         stages = [stage for destination in destinations for stage in destination.stages]
         self.add_minor(

@@ -7,6 +7,7 @@ from mapreduce.planning.lowering.stages import Stages
 from mapreduce.planning.lowering.tasks import Added, Head, Tail, names_of
 from mapreduce.planning.nodes import Graph, Input, Materialize, NodeId, Scan, Write
 from mapreduce.planning.task_counts import TaskCount
+from mapreduce.storage.output import Output
 from mapreduce.tasks.copy_tasks import Gather
 from mapreduce.tasks.output.commit import Destination
 from mapreduce.tasks.output.joining import Joining
@@ -29,6 +30,16 @@ def lower_write(lowering: Stages, number: NodeId, node: Write) -> Destination:
     if not lowering.graph.has_names(node.source):
         joining = Joining(parts, node.step.budget_bytes, node.config.sort_key)
     return Destination(output, names_of(stages), node.writer._hides_manifest, joining)
+
+
+def lower_bad_records(lowering: Stages, output: Output, steps: tuple[int, ...]) -> Destination:
+    """Add the stage that writes some steps' bad records to their folder."""
+    from mapreduce.tasks.output.bad_records import WriteBadRecords
+
+    stages = tuple(dict.fromkeys(stage for step in steps for stage in lowering.stages_of[step]))
+    body = WriteBadRecords(stages, steps, output)
+    written = lowering.builder.add("bad records", body, reads=stages, role="minor", output=output)
+    return Destination(output, (written,))
 
 
 def _gathered(lowering: Stages, number: NodeId, node: Write, partitions: TaskCount, parts: Parts) -> Added:

@@ -35,6 +35,8 @@ def _is_plain(node: Node) -> TypeGuard[Map]:
     if (
         isinstance(node.mapper, BatchMapper | TableMapper)
         or node.step.allowance.limit
+        or node.step.allowance.timeout_s
+        or node.step.calls
         or node.step.files.files
     ):
         return False

@@ -61,6 +61,9 @@ def prune_fields(graph: Graph) -> Graph:
 
 def _needed_by(node: Node, later: Fields) -> Fields:
     """Return the fields that a node needs of its sources' values, given those that are needed of its own."""
+    # A memo knows a record by all of its content, and a bad record is kept whole.
+    if isinstance(node, Map) and (node.step.calls or node.step.allowance.are_kept):
+        return None
     match node:
         case Map(mapper=Wrapper() as wrapper):
             return wrapper.fields_needed(later)

@@ -99,6 +99,8 @@ def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings,
     """Say why the second step's mapper must not run in the first step's tasks, or return None if it may."""
     if first.demand.needs != second.demand.needs:
         return "the next step has other needs"
+    if first.calls or second.calls:
+        return "concurrent calls have their tasks to themselves"
     if first.demand.concurrency or second.demand.concurrency:
         return "concurrency= limits one step only"
     if first.timeout_s or second.timeout_s:

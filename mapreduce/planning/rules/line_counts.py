@@ -20,7 +20,11 @@ def skip_line_counts(graph: Graph) -> Graph:
         # With records to skip, every task might count all the lines before its own.
         if not (isinstance(scan, Scan) and scan.input.surveys) or scan.step.allowance.limit:
             continue
-        if scan.input.is_quick_to_count and _needs_no_numbers(node.mapper, scan.input):
+        if (
+            scan.input.is_quick_to_count
+            and not scan.step.calls
+            and _needs_no_numbers(node.mapper, scan.input)
+        ):
             changed[node.source] = replace(scan, input=replace(scan.input, surveys=()))
     return graph.replacing(changed)
 

@@ -37,6 +37,7 @@ _MANY = 256  # A container with more items is digested by its pickle, which is t
 _INCIDENTAL_FIELDS = {
     "Allowance": {"limit"},
     "Barrier": {"stages", "rest"},
+    "CallOptions": {"in_flight", "rate_per_s", "retries"},
     "Checkpoint": {"stages"},
     "Derived": {"service"},
     "FileFeed": {"settled"},
@@ -44,6 +45,7 @@ _INCIDENTAL_FIELDS = {
     "Fused": {"step_name", "earlier_name"},
     "Label": {"shown", "caller"},
     "MapperSpec": {"role"},
+    "Memo": {"reach"},
     "TableFeed": {"most_bytes"},
     "Tables": {"most_bytes"},
     "TextTables": {"most_bytes"},

@@ -75,6 +75,7 @@ class Compiling:
         *,
         is_reducer: bool,
         value_order: ValueOrder | None = None,
+        is_guarded: bool = False,
     ) -> None:
         self.context, self.function, self._task = code.context, function, task
         self._is_reducer, self._name = is_reducer, name_of(function)
@@ -84,7 +85,7 @@ class Compiling:
         self.in_python = value_order.then(function) if value_order else function
         self._races = Races(self.in_python, [code.context], task.counters, is_reducer=is_reducer)
         self._fallbacks = Counter[str]()
-        self._program = self._translated() if may_compile(function) else None
+        self._program = self._translated() if may_compile(function) and not is_guarded else None
 
     @property
     def is_compiled(self) -> bool:

@@ -12,11 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from framework.errors import TaskError, with_step
+from framework.errors import TaskError, TaskKilled, with_step
 from framework.executor.context import EMBEDDED, TaskContext
 from mapreduce.context import Withheld
 from mapreduce.core.errors import BadPair, short_repr
 from mapreduce.errors import located
+from mapreduce.tasks.calling.gpu_errors import spoils_gpu
 
 _ROOT = str(Path(__file__).parents[3])
 _OURS = (os.path.join(_ROOT, "mapreduce", ""), os.path.join(_ROOT, "framework", ""), "<frozen importlib")
@@ -26,6 +27,10 @@ _PYTHONS = (os.path.join(os.path.dirname(os.__file__), ""), "<frozen", "<string>
 USER_ERRORS = (Exception, SystemExit)  # what the user's code usually raises; `is_signal` has the full rule
 # No record is skipped for these.
 NOT_A_RECORDS_FAULT = (SystemExit, MemoryError, ImportError, BadPair, Withheld)
+
+
+class Verdict(Exception):
+    """Stands for the error of a record that has ended its process. The message says how."""
 
 
 def is_signal(error: BaseException) -> bool:
@@ -73,8 +78,8 @@ def heading(phase: str, place: str) -> str:
 def describe(error: BaseException, phase: str, place: str, task: TaskContext, caller: str = "") -> str:
     """Return the message that a job fails with. `caller` is the frame that made a dataset's operation."""
     top = [heading(phase, place), *filter(None, [caller])]
-    # The core raises this for a result that it cannot use as a pair, so there are no frames to show.
-    if isinstance(error, BadPair):
+    # The core raises a BadPair for a result that it cannot use, so neither of these has frames to show.
+    if isinstance(error, BadPair | Verdict):
         return located("\n".join([*top, str(error)]), place)
     lines = [*top, *_explain(error, set())]
     if isinstance(error, ModuleNotFoundError):
@@ -98,7 +103,16 @@ def user_code(phase: str, place: Callable[[], str], task: TaskContext) -> Iterat
         # An OSError with no frame of the user's comes from our own use of the disk.
         if is_signal(error) or (isinstance(error, OSError) and not user_frames(error)):
             raise
+        end_if_spoilt(error, task)
         raise TaskError(describe(error, phase, place(), task)) from error
+
+
+def end_if_spoilt(error: BaseException, task: TaskContext) -> None:
+    """After an error that has spoilt the GPU's context, blame no record, and have the process replaced."""
+    if not isinstance(error, Verdict) and spoils_gpu(error):
+        if task.site.may_crash:
+            raise TaskKilled(cause(error))
+        raise TaskError(describe(error, "the GPU", "", task)) from error
 
 
 @contextmanager
@@ -128,6 +142,8 @@ def user_function(function: Callable[[Any], Any], phase: str, task: TaskContext)
 
 def cause(error: BaseException) -> str:
     """Return an exception's type and message in one line."""
+    if isinstance(error, Verdict):
+        return str(error)
     return "".join(traceback.format_exception_only(error)).rstrip("\n").rpartition("\n")[2][:200]
 
 

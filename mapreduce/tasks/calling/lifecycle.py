@@ -1,6 +1,7 @@
 """Makes the user's object ready for a task: gives it its context, and calls its `setup`."""
 
-from collections.abc import AsyncGenerator, Coroutine, Generator, Mapping
+import operator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping
 from typing import Any, NoReturn, cast
 
 from framework.errors import TaskError
@@ -45,10 +46,13 @@ class _NoTotals(Mapping[str, float]):
     __getitem__ = __iter__ = __len__ = _refuse
 
 
-def run_setup(code: object, *, aside: bool = False) -> None:
+Call = Callable[[Callable[[], Any]], Any]  # calls a method that takes no arguments, as its code needs
+
+
+def run_setup(code: object, *, aside: bool = False, call: Call = operator.call) -> None:
     """Call `setup`. With `aside`, leave the random numbers of other code in the task as they are."""
     with STREAMS.get().aside() if aside else STREAMS.get().setting_up():
-        returned = cast(Any, code).setup()
+        returned = call(cast(Any, code).setup)
     check_returned(returned, code, "setup")
 
 

@@ -1,5 +1,6 @@
 """Calls the user's `setup_process` once in each task process, and reuses that object for later tasks."""
 
+import operator
 from typing import Any, TypeVar
 
 from framework.executor.context import TaskContext
@@ -7,14 +8,14 @@ from mapreduce.context import LastingContext
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import nowhere, user_code
-from mapreduce.tasks.calling.lifecycle import attach_context, check_returned
+from mapreduce.tasks.calling.lifecycle import Call, attach_context, check_returned
 from mapreduce.tasks.wrappers.base import Wrapper
 
 _T = TypeVar("_T")
 _BASE_MODULES = ("mapreduce.config", "mapreduce.graph.program")  # Their setup_process does nothing.
 
 
-def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
+def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles, call: Call = operator.call) -> _T:
     """Return the object on which `setup_process` has run: an earlier task's, or else `code`, set up here.
 
     `code` is the task's fresh copy, and is returned as it is if it has no such method. `role`, such as
@@ -31,7 +32,7 @@ def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles) -> _T:
     vars(code)["context"] = LastingContext()
     attach_context(code, task, side_files)  # type: ignore[arg-type]
     with user_code("setup_process", nowhere, task), STREAMS.get().aside():
-        check_returned(code.setup_process(), code, "setup_process")  # type: ignore[attr-defined]
+        check_returned(call(code.setup_process), code, "setup_process")  # type: ignore[attr-defined]
     ready[key] = _SetUp(code, sides)
     return code
 

@@ -1,10 +1,11 @@
 """What the operators for rows, batches and tables have in common."""
 
+import operator
 from collections.abc import Iterator
-from operator import length_hint
+from typing import TYPE_CHECKING, cast
 
 from framework.executor.context import TaskContext
-from mapreduce.config import Mapper
+from mapreduce.config import BatchMapper, Mapper
 from mapreduce.context import LOST_PATHS, Context, use_context
 from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch
@@ -12,10 +13,16 @@ from mapreduce.formats.columns.origins import Origins
 from mapreduce.frozen import frozen
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
-from mapreduce.tasks.calling.errors import user_code
-from mapreduce.tasks.calling.lifecycle import attach_context, run_setup
+from mapreduce.tasks.calling.errors import nowhere, user_code
+from mapreduce.tasks.calling.holding import HeldRecord
+from mapreduce.tasks.calling.lifecycle import Call, attach_context, run_setup
+from mapreduce.tasks.concurrent.options import CallOptions
 from mapreduce.tasks.feeds.stretch import Reading, Stretch
 from mapreduce.tasks.producer import Producer
+from mapreduce.tasks.wrappers.base import runs_users_code
+
+if TYPE_CHECKING:
+    from mapreduce.storage.memos import Memo
 
 
 @frozen
@@ -32,6 +39,18 @@ class MapSettings:
     fields: frozenset[str] | None = None  # the only fields that its records need, if the plan knows them
     is_fused: bool = False  # The mapper runs in the task of an earlier step.
     lends_values: bool = False  # A value that the mapper only passes on needs no copy.
+    calls: CallOptions | None = None  # With these, the mapper is called concurrently.
+    is_async: bool = False
+    memo: "Memo | None" = None
+
+    @property
+    def call(self) -> Call:
+        """What calls the mapper's `setup` and the like. An async one may need its event loop there."""
+        if not self.is_async:
+            return operator.call
+        from mapreduce.tasks.concurrent.threads import call_on_loop
+
+        return call_on_loop
 
     def origins(self, task: TaskContext) -> Origins | None:
         """Return where to note the columns that the mapper's pairs are made from.
@@ -56,6 +75,10 @@ class MapOperator(Producer):
         self._context = attach_context(mapper, task, settings.side_files, is_fused=settings.is_fused)
         self._bad = BadRecords(settings.allowance, mapper, settings.phase, task)
         self._all_or_nothing = AllOrNothing(self._context, task)
+        lanes = settings.calls.permits if settings.calls else 0
+        self._guard = (
+            settings.allowance.guard(task, lanes=lanes) if lanes or runs_users_code(mapper) else None
+        )
         self._stretch = Stretch(None, iter(()))
         self._batch: Batch | None = None
 
@@ -85,9 +108,28 @@ class MapOperator(Producer):
         use_context(self._context)
         with user_code("setup", self.path, self._task):
             # The random numbers of a fused step's task are those of its first step.
-            run_setup(self._mapper, aside=self._settings.is_fused)
+            run_setup(self._mapper, aside=self._settings.is_fused, call=self._settings.call)
+
+    def _batch_size(self) -> int:
+        """Return a BatchMapper's `batch_size`, which its setup may have changed."""
+        size = cast(BatchMapper, self._mapper).batch_size
+        with user_code("setup", nowhere, self._task):
+            if type(size) is not int or size < 1:
+                raise ValueError(f"batch_size must be a whole number from 1, not {size!r}")
+        return size
+
+    def _held_records(self) -> Iterator[HeldRecord]:
+        """Yield the records of all the task's files."""
+        for stretch in self._stretches():
+            for batch in stretch.batches:
+                self._batch = batch
+                with user_code("the reader", self.path, self._task):
+                    for number, (key, value) in enumerate(batch.records):
+                        self._bad.any_read = True
+                        yield HeldRecord(key, value, stretch.path, batch.place, number)
 
     def _count_read(self, records: int) -> None:
+        self._bad.note_records(records)
         if self._stretch.is_job_input:
             self._task.stats["records_read"] += records
 
@@ -95,5 +137,5 @@ class MapOperator(Producer):
         """Return the share of the present batch that so many records are, or 0 if it shows no progress."""
         if not (self._batch and self._stretch.is_task_input):
             return 0
-        length = self._batch.length or length_hint(self._batch.records)
+        length = self._batch.length or operator.length_hint(self._batch.records)
         return records / length if length else 0

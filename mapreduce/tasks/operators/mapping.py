@@ -35,12 +35,12 @@ class MapperSpec:
 
     def over(self, feed: Feed, task: TaskContext) -> Producer:
         """Return the pairs that the mapper makes of a feed's records."""
-        mapper = set_up(self.mapper, self.role, task, self.settings.side_files)
+        mapper = set_up(self.mapper, self.role, task, self.settings.side_files, self.settings.call)
         reading: Reading = partial(self._prepared, mapper, feed, task)
         if self.limit:
             first = FirstRows if isinstance(mapper, TableMapper) else FirstRecords
             reading = first(self.limit, reading, task.stats).stretches
-        operator = _operator_for(mapper)(mapper, reading, self.settings, task)
+        operator = _operator_for(mapper, self.settings)(mapper, reading, self.settings, task)
         return Regrouped(operator, mapper, task) if overrides(mapper, "groupby") else operator
 
     def _prepared(self, mapper: Mapper, feed: Feed, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
@@ -60,7 +60,11 @@ class MapperSpec:
             yield stretch
 
 
-def _operator_for(mapper: Mapper) -> type[MapOperator]:
+def _operator_for(mapper: Mapper, settings: MapSettings) -> type[MapOperator]:
+    if settings.calls:
+        from mapreduce.tasks.operators.concurrent import ConcurrentOperator
+
+        return ConcurrentOperator
     if isinstance(mapper, TableMapper):
         from mapreduce.tasks.operators.tables import TableOperator
 

@@ -6,6 +6,7 @@ commit can merge small parts in the order of their keys.
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
+from types import GeneratorType
 from typing import Any
 
 from framework.executor.context import TaskContext
@@ -15,11 +16,13 @@ from mapreduce.context import use_context
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Groups, Loop
 from mapreduce.errors import located
-from mapreduce.tasks.calling.compiling import FOLDED, Compiling, ValueOrder, name_of
-from mapreduce.tasks.calling.errors import user_code
+from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
+from mapreduce.tasks.calling.compiling import FOLDED, Compiling, Function, ValueOrder, name_of
+from mapreduce.tasks.calling.errors import USER_ERRORS, Verdict, user_code
 from mapreduce.tasks.calling.lifecycle import run_setup
 from mapreduce.tasks.producer import GroupTrace, Producer
 from mapreduce.tasks.progress import Pace
+from mapreduce.tasks.wrappers.base import runs_users_code
 
 KeyGroups = Iterable[tuple[Any, Any]]  # each key, and its values
 
@@ -36,11 +39,15 @@ class Reduced(Producer):
         groups: KeyGroups = (),
         pace: Pace | None = None,
         value_order: ValueOrder | None = None,
+        allowance: Allowance | None = None,
     ) -> None:
+        """With an `allowance`, the reducer may be guarded, and some of its keys may be skipped."""
         super().__init__(phase, budget_bytes)
         self._reducer, self._task, self._groups, self._pace = reducer, task, groups, pace
         self._context, self._value_order = reducer.context, value_order
         self._compiling: Compiling | None = None
+        self._allowance = allowance if runs_users_code(reducer) else None
+        self._guard = self._allowance.guard(task, is_reducer=True) if self._allowance else None
         self._trace = _ReducersTrace()
 
     def fill(self, out: Collector) -> Iterator[None]:
@@ -66,7 +73,7 @@ class Reduced(Producer):
         def place() -> str:
             if loop.is_reading:
                 return "grouping and sorting the keys"
-            return located(f"key {short_repr(loop.key)}", key=loop.key)
+            return _place_of(loop.key)
 
         loop = self._loop(out)
         loop.call_on(groups)
@@ -77,15 +84,56 @@ class Reduced(Producer):
         order = self._value_order
         if not (self._compiling and self._compiling.is_of(reduce)):
             self._compiling = Compiling(
-                self._reducer, reduce, self._task, self.budget_bytes, is_reducer=True, value_order=order
+                self._reducer,
+                reduce,
+                self._task,
+                self.budget_bytes,
+                is_reducer=True,
+                value_order=order,
+                is_guarded=bool(self._guard),
             )
-        return self._compiling.loop(out, self._compiling.in_python, watch=self._pace)
+        function = self._compiling.in_python
+        if self._guard:
+            function = self._guard.around(function)
+        if self._allowance and self._allowance.limit and (self._guard or self._allowance.are_kept):
+            function = _Skipping(function, self._allowance, self._reducer, self._task)
+        return self._compiling.loop(out, function, watch=self._pace)
 
     def teardown(self, out: Collector) -> Iterator[None]:
         return self._teardown(self._reducer, out, self._partition, self._task)
 
     def _partition(self) -> str:
         return f"partition {self._task.attempt.task}" if self.phase == "reduce" else ""
+
+
+class _Skipping:
+    """Calls a reducer, and passes over a key that has hung or ended its process, if the step allows that.
+
+    Any other error makes a key a bad record only if those are kept, since a key may stand for many records.
+    """
+
+    def __init__(self, function: Function, allowance: Allowance, reducer: Reducer, task: TaskContext) -> None:
+        self._function, self._allowance = function, allowance
+        self._bad = BadRecords(allowance, reducer, "reduce", task)
+        self._all_or_nothing = AllOrNothing(reducer.context, task)
+
+    def __call__(self, key: Any, values: Any) -> Any:
+        try:
+            return self._all_or_nothing.result_of(self._call_to_the_end, key, values)
+        except USER_ERRORS as error:
+            is_overdue = isinstance(error, TimeoutError) and self._allowance.timeout_s
+            if not (self._allowance.are_kept or is_overdue or isinstance(error, Verdict)):
+                raise
+            self._bad.failed(_place_of(key), error, (key, None))
+            return None
+
+    def _call_to_the_end(self, key: Any, values: Any) -> Any:
+        result = self._function(key, values)
+        may_fail_midway = self._allowance.are_kept or self._allowance.timeout_s
+        if not (may_fail_midway and isinstance(result, GeneratorType)):
+            return result
+        pairs = self._all_or_nothing.listed(lambda: result)
+        return (pair for pair in pairs)
 
 
 class Summarised(Reduced):
@@ -135,6 +183,10 @@ class _ReducersTrace(GroupTrace):
             del group  # Its values may fill the budget, so they must not last while the next are read.
             if self._is_stopped:
                 return
+
+
+def _place_of(key: Any) -> str:
+    return located(f"key {short_repr(key)}", key=key)
 
 
 def _each_pair(key: Any, values: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from mapreduce.config import Pair
 from mapreduce.context import use_context
-from mapreduce.core.native import Collector, Loop
+from mapreduce.core.native import Collector, Loop, PairList
 from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.streams.wants import Wants
@@ -26,6 +27,7 @@ class RowOperator(MapOperator):
 
     _compiling: Compiling
     _loop: Loop
+    _original: Pair = None, None  # the latest record as it was read, if bad records are kept
     _first = 0  # the index in its batch of the first record that the loop was given
     _chain: "Chain | None" = None  # the one that begins with this mapper
     _feeder: "Chain | None" = None  # the one that ends with it, and has last added to its collector
@@ -67,18 +69,35 @@ class RowOperator(MapOperator):
 
     def _prepare(self, function: Function, out: Collector) -> frozenset[str] | None:
         """Make the loop, compiled if that can be done. Return the fields that the function needs."""
-        self._compiling = Compiling(self._mapper, function, self._task, self.budget_bytes, is_reducer=False)
+        self._compiling = Compiling(
+            self._mapper,
+            function,
+            self._task,
+            self.budget_bytes,
+            is_reducer=False,
+            is_guarded=bool(self._guard),
+        )
         fields = self._fields_read(function)
+        if self._guard:
+            function = self._guard.around(function)
         # A record that is skipped must leave neither pairs nor counts behind.
         if self._bad.may_skip:
             function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
+        if self._settings.allowance.are_kept:
+            function = partial(self._remembering, PairList(0, 0), function)
         lends_values = self._settings.lends_values
         self._loop = self._compiling.loop(out, function, lends_values=lends_values, watch=self._pace())
         return fields
 
+    def _remembering(self, copier: PairList, function: Function, key: Any, value: Any) -> Any:
+        """Call the function, having copied the record in case it turns out bad."""
+        copier.add_pairs([(key, value)])
+        (self._original,) = copier.take()
+        return function(key, value)
+
     def _fields_read(self, function: Function) -> frozenset[str] | None:
         """Return the only fields of its records that need to be made, if that is known."""
-        if not may_compile(function):
+        if not may_compile(function) or self._settings.allowance.are_kept:
             return None
         if isinstance(self._mapper, Wrapper):
             return self._settings.fields
@@ -124,7 +143,8 @@ class RowOperator(MapOperator):
                 with user_code("the reader", self.path, self._task):
                     raise
             self._bad.any_mapped |= loop.index > 0
-            self._bad.failed(self._place_of(self._first + loop.index, key=loop.key), error)
+            index = self._first + loop.index
+            self._bad.failed(self._place_of(index, key=loop.key), error, self._original, index)
             return True
 
     def _compiled_from_here(self) -> list["RowOperator"]:

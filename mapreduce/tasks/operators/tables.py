@@ -7,7 +7,7 @@ are the positions in the table that one call is given.
 from collections.abc import Iterator
 from typing import Any, cast
 
-from mapreduce.config import TableMapper
+from mapreduce.config import Pair, TableMapper
 from mapreduce.context import use_context
 from mapreduce.core.native import Collector
 from mapreduce.errors import in_file, located
@@ -44,8 +44,8 @@ class TableOperator(BulkOperator):
             for batch in stretch.batches:
                 ((_, self._table),) = batch.records
                 self._batch = batch
-                self._count_read(self._table.num_rows)
                 yield from self._map_bulk(range(self._table.num_rows), out)
+                self._count_read(self._table.num_rows)
             self._batch, self._rows = None, range(0)
             yield from self._teardown(self._mapper, out, self.path, self._task)
         self._task.stats["pairs_mapped"] += out.pairs
@@ -57,7 +57,11 @@ class TableOperator(BulkOperator):
     def _call(self, rows: range) -> Any:
         self._rows = rows
         use_context(self._context)
-        return read_all(self._mapper.map_table(self._table.slice(rows.start, len(rows))))
+        table = self._table.slice(rows.start, len(rows))
+        return self._guarded(rows, lambda: read_all(self._mapper.map_table(table)))
+
+    def _original(self, row: int) -> Pair:
+        return None, self._table.slice(row, 1).to_pylist()[0]
 
     def _call_to_the_end(self, rows: range) -> Any:
         """Call the mapper and let it do all its work, which `_call` does already."""

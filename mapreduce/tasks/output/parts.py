@@ -153,7 +153,7 @@ def write_staged(
 ) -> Staged:
     """Stage one part. `fill` writes its bytes, and returns how many records they are."""
     task.stats["parts"] += 1
-    name = f"{task.attempt.id}-{task.stats['parts']}"
+    name = f"{task.run_id}-{task.stats['parts']}"
     with output.create(name, task) as file:
         measured = _Measured(file)
         with (

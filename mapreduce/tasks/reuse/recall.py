@@ -85,11 +85,11 @@ def replay(hit: Hit, candidate: Candidate) -> None:
         if isinstance(label, int) and not staged.path:  # The part is numbered after its task.
             label += task.attempt.task - record.number
         hand_in(replace(staged, file=name, label=label), task)
-    for number, block in enumerate(read_index(hit.blocks, "")):
-        if number == 0 and hit.parts:
+    for block in read_index(hit.blocks, ""):
+        if block.number == 0 and hit.parts:
             continue  # That block lists the parts, and `hand_in` has written it with their new names.
         for frame in block.frames():
-            task.blocks.append(number, frame)
+            task.blocks.append(block.number, frame)
     task.counters.update(record.metrics.counters)
     task.stats.update(record.metrics.stats)
     task.notes += record.metrics.notes

@@ -47,6 +47,7 @@ class Wrapper(Code):
     """Runs one operation, with the user's function if that takes one."""
 
     gives_several = False  # It may give several records for one, and those may share objects.
+    may_be_concurrent = False  # It has `pairs_of`, for a result of its function that has been waited for.
 
     def __init__(self, label: Label, function: Function = same) -> None:
         self.label, self.function, self.__name__ = label, function, label.name
@@ -64,6 +65,13 @@ class Wrapper(Code):
     def fields_needed(self, later: Fields) -> Fields:
         """Return the fields that it needs of its records, given those that are needed of its results."""
         return None
+
+
+def runs_users_code(code: Code) -> bool:
+    """Return whether a mapper or reducer may call anything but our own code."""
+    if isinstance(code, Wrapper):
+        return not code.is_cheap
+    return not (is_ours(type(code).__module__) and vars(code).keys().isdisjoint(["map", "reduce"]))
 
 
 def fields_read(function: Function) -> Fields:

@@ -11,12 +11,17 @@ from mapreduce.tasks.wrappers.base import Function, Label, Wrapper
 class BatchMapping(Wrapper, BatchMapper):
     """Gives the records that the function returns or yields for each list of records."""
 
+    gives_several = may_be_concurrent = True
+
     def __init__(self, label: Label, function: Function, batch_size: int) -> None:
         super().__init__(label, function)
         self.batch_size = batch_size
 
     def map_batch(self, keys: list[Any], records: list[Any]) -> Iterator[Pair]:
         return as_pairs(self.function(records))
+
+    def pairs_of(self, record: Any, result: Any) -> Iterator[Pair]:
+        return as_pairs(result)
 
 
 class TableMapping(Wrapper, TableMapper):

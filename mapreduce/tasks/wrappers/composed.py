@@ -24,6 +24,10 @@ class Composed(Wrapper, Mapper):
         super().__init__(label)
         self.parts = parts
 
+    @property
+    def is_cheap(self) -> bool:
+        return all(part.is_cheap for part in self.parts)
+
     def setup(self) -> None:
         for part in self.parts:
             vars(part)["context"] = self.context

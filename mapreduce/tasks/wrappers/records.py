@@ -34,8 +34,13 @@ class Persisting(Passing):
 class Mapping(Wrapper, Mapper):
     """Gives the function's result for each record."""
 
+    may_be_concurrent = True
+
     def map(self, key: Any, record: Any) -> list[Pair]:
         return [(None, self.function(record))]
+
+    def pairs_of(self, record: Any, result: Any) -> list[Pair]:
+        return [(None, result)]
 
     def fields_needed(self, later: Fields) -> Fields:
         return fields_read(self.function)
@@ -44,10 +49,13 @@ class Mapping(Wrapper, Mapper):
 class FlatMapping(Wrapper, Mapper):
     """Gives the records that the function returns or yields."""
 
-    gives_several = True
+    gives_several = may_be_concurrent = True
 
     def map(self, key: Any, record: Any) -> Iterator[Pair]:
         return as_pairs(self.function(record))
+
+    def pairs_of(self, record: Any, result: Any) -> Iterator[Pair]:
+        return as_pairs(result)
 
     def fields_needed(self, later: Fields) -> Fields:
         return fields_read(self.function)
@@ -56,8 +64,13 @@ class FlatMapping(Wrapper, Mapper):
 class Filtering(Wrapper, Mapper):
     """Passes on the records for which the function is true."""
 
+    may_be_concurrent = True
+
     def map(self, key: Any, record: Any) -> list[Pair] | None:
         return [(None, record)] if self.function(record) else None
+
+    def pairs_of(self, record: Any, result: Any) -> list[Pair] | None:
+        return [(None, record)] if result else None
 
     def fields_needed(self, later: Fields) -> Fields:
         return either(fields_read(self.function), later)

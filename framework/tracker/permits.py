@@ -1,0 +1,62 @@
+"""Deals a step's permits out among its running attempts, so that a limit holds for the whole job.
+
+A **permit** is one equal share of whatever the step limits. The framework does not know what that is.
+
+- The permits that attempts hold never add up to more than the step has. One that is taken from an attempt is
+  dealt again only once that has reported that it no longer holds it.
+- An attempt is told of one change at a time, so each report is known to be from before or after it.
+- All is derived from the attempts' latest reports, which a new master gets from the workers.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from framework.protocol.orders import Allow
+from framework.tracker.events import Tell
+from framework.tracker.job import TrackedJob
+from framework.tracker.tasksets import Running
+
+
+def deal_permits(job: TrackedJob) -> Iterator[Tell]:
+    """Yield the orders that bring each attempt nearer to its share."""
+    by_step = defaultdict[tuple[str, int], list[Running]](list)
+    for running in job.running.values():
+        demand = job.demand_of(running.attempt.stage)
+        if demand and demand.permits:
+            by_step[demand.step, demand.permits].append(running)
+    for (_, permits), attempts in by_step.items():
+        yield from _deal(permits, attempts)
+
+
+def _deal(permits: int, attempts: list[Running]) -> Iterator[Tell]:
+    free = permits - sum(map(_taken, attempts))
+    is_held_back = any(running.holding.use.holds_back for running in attempts)
+    wants = [running.holding.use.wanted for running in attempts]
+    for running, share in zip(attempts, fair_shares(0 if is_held_back else permits, wants), strict=True):
+        taken = _taken(running)
+        allowed = min(share, taken + max(free, 0))
+        is_told = running.holding.allowed == running.allowed
+        if is_told and allowed != running.allowed:
+            free -= max(0, allowed - taken)
+            running.allowed = allowed
+            yield Tell(running.worker, Allow(running.attempt.job, running.attempt.id, allowed))
+
+
+def _taken(running: Running) -> int:
+    """Return the most permits that an attempt may be using."""
+    return max(running.allowed, running.holding.allowed, running.holding.use.held)
+
+
+def fair_shares(permits: int, wants: Sequence[int]) -> list[int]:
+    """Divide permits evenly, but give none more than it wants while another has less than that.
+
+    What is then left goes evenly to all that want any.
+    """
+    shares = [0] * len(wants)
+    wanting = sorted((place for place, want in enumerate(wants) if want), key=wants.__getitem__)
+    for most in (wants, [permits] * len(wants)):
+        for served, place in enumerate(wanting):
+            more = min(most[place], permits // (len(wanting) - served))
+            shares[place] += more
+            permits -= more
+    return shares
