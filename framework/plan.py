@@ -267,6 +267,7 @@ class Assignment(Struct, frozen=True):
     tasks: int = 1  # how many tasks its stage has
     ways: int | None = None  # with an aligned read, how many tasks of the stage share one earlier task
     has_crashed: bool = False  # The process of an earlier attempt at this task has died.
+    cores: int = 1  # its share of the worker's slots, if tasks like it took all of a resource
     # The executor fills in the rest.
     linked_bytes: int = 0  # the size of the job's freed blocks that hard links keep on its disk
     interruptions: tuple[Interruption, ...] = ()  # of this attempt's earlier processes

@@ -136,6 +136,11 @@ def task_of(context: Context) -> "TaskContext":
     return cast("TaskContext", vars(context)["_task"])
 
 
+def counts_of(context: Context) -> Counter[str]:
+    """Return the counter that a context's counts go to at present."""
+    return context._counts
+
+
 def count_into(counts: Counter[str], *contexts: Context) -> None:
     """Send the counts of these contexts to another counter from now on."""
     for each in contexts:

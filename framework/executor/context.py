@@ -122,7 +122,7 @@ class TaskContext:
         self.earlier = assignment.earlier  # the metrics of all the stages that this one follows from
         self.demand = assignment.demand
         self.site = site
-        self.call, self.permits, self.watch = host.call, host.permits, host.watch
+        self.pull, self.call, self.permits, self.watch = host.pull, host.call, host.permits, host.watch
         self.counters: Counter[str] = Counter()
         self.stats: Counter[str] = Counter()
         self.notes: list[str] = []
@@ -189,7 +189,7 @@ class TaskContext:
         remote = [source for source in sources if source.address != self.site.address]
         if remote:
             self._pulls += 1
-            for block in self._host.pull(remote, numbers, self.scratch / f"pulled-{self._pulls}"):
+            for block in self.pull(remote, numbers, self.scratch / f"pulled-{self._pulls}"):
                 found[block.attempt].append(block)
         losses = []
         for attempt in (source.attempt for source in sources if source.address == self.site.address):

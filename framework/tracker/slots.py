@@ -6,13 +6,15 @@ from collections.abc import Callable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from framework.plan import Assignment, Attempt, Demand, Location
+from framework.plan import CPU, Assignment, Attempt, Demand, Location
 from framework.protocol.orders import Drop, Prepare, Run
 from framework.tracker.events import Placed, Tell, TrackerEffect
 from framework.tracker.job import TrackedJob
 from framework.tracker.stage import TrackedStage
 from framework.tracker.tasksets import Running
 from framework.views import AttemptState, AttemptView
+
+SCHEDULERS_CORES = 2  # An outside scheduler does not say how many its workers have.
 
 
 class Worker(Struct, eq=False):
@@ -150,6 +152,7 @@ class Slots:
             tasks=len(tracked.tasks),
             ways=ways,
             has_crashed=job.faults.has_crashed((stage.name, task)),
+            cores=_cores_for(stage.demand, worker),
         )
         self._effects.append(Tell(worker.id, Run(assignment, tuple(located), spare)))
         return attempt
@@ -207,6 +210,16 @@ class Slots:
         if len(worker.running) < worker.slots and not worker.draining:
             worker.idle_since = now
             self.idle[worker.id] = worker
+
+
+def _cores_for(demand: Demand | None, worker: Worker) -> int:
+    """Return how many of a worker's slots there are for each such task that its resources allow."""
+    if not demand or not (needs := demand.needs.keys() - {CPU}):
+        return 1
+    if worker.is_scheduler:
+        return SCHEDULERS_CORES
+    tasks = min(worker.resources.get(name, 0) / demand.needs[name] for name in needs)
+    return max(1, int(worker.slots / max(1, min(tasks, demand.concurrency or tasks))))
 
 
 def setup_of(demand: Demand | None) -> str:

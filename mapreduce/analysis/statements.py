@@ -133,7 +133,8 @@ def _calls_at_import(node: ast.AST) -> Iterator[ast.Call]:
         yield from _calls_at_import(node.args)
     elif isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
         if any(isinstance(part, ast.Call) for part in ast.walk(node)):
-            yield ast.Call(node, [], [])  # It is taken whole, since it may call its own variable.
+            # It is taken whole, since it may call its own variable.
+            yield ast.Call(ast.Name("list", ast.Load()), [node], [])
     else:
         for child in ast.iter_child_nodes(node):
             if child not in getattr(node, "decorator_list", ()):

@@ -11,13 +11,13 @@ from framework.plan import Task
 from framework.system.limits import default_slots
 from mapreduce.client.rehearsal import how_it_runs
 from mapreduce.client.submission import add_step, ends_of
-from mapreduce.config import WORKING_METHODS, Code, Finished, Items, Mapper, MapReduce, Step
+from mapreduce.config import WORKING_METHODS, Code, Finished, Items, Step
 from mapreduce.errors import show_without_traceback
 from mapreduce.formats.items import ItemReader
 from mapreduce.options import RunOptions
 from mapreduce.planning import nodes
 from mapreduce.planning.builder import PlanBuilder
-from mapreduce.planning.inputs import Inputs
+from mapreduce.planning.inputs import Consumer, Inputs
 from mapreduce.planning.job import rehearse_steps
 from mapreduce.planning.lowering.tasks import Lowered
 from mapreduce.planning.nodes import Graph, Input, NodeId
@@ -78,11 +78,11 @@ class _NoEngine(Target):
 class _UnspentInputs(Inputs):
     """Plans inputs without consuming an iterator of items, which the real run will still need."""
 
-    def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper, limit: int | None) -> Input:
+    def items(self, consumer: Consumer, source: Items | Finished, limit: int | None) -> Input:
         if not (isinstance(source, Items) and source.is_iterator):
-            return super().items(config, source, mapper, limit)
+            return super().items(consumer, source, limit)
         tasks = (Task(),) * (TASKS_PER_SLOT * self._builder.engine.slots())
-        feed = FileFeed(ItemReader(), config.encoding, config.errors)
+        feed = FileFeed(ItemReader(), consumer.config.encoding, consumer.config.errors)
         return Input("an iterator of items, which is taken to be small", feed, tasks, size_bytes=0)
 
 
@@ -105,10 +105,14 @@ def _lines_of(stage: Lowered, graph: Graph) -> Iterator[str]:
             elif source.input.feed.folder_filter:
                 yield "    skip any file whose folders show that a filter drops all of it"
         for place, number in enumerate(working):
-            yield f"  {_work(graph[number])}{', fused' if place else ''}"
+            yield f"  {_work(graph[number])}{_joint(graph[number]) if place else ''}"
             yield from (f"    {line}" for line in how_it_runs(graph, number))
     yield f"  {_ending(graph, end, stage.kind)}"
     yield from (f"    {line}" for line in how_it_runs(graph, end))
+
+
+def _joint(node: nodes.Node) -> str:
+    return ", fed by helpers that run all the above" if cast(nodes.Map, node).is_helped else ", fused"
 
 
 def _tasks(count: TaskCount) -> str:

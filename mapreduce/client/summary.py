@@ -61,6 +61,8 @@ def _input(result: Result, descriptor: JobDescriptor) -> list[Row]:
         read.append(f"skipped {bad}{doubt}")
     if "tasks_reused" in stats:
         read.append(f"{count_of(stats['tasks_reused'], 'task')} reused from the cache")
+    if "records_replayed" in stats:
+        read.append(f"{count_of(stats['records_replayed'], 'record')} of unfinished tasks not mapped again")
     return [("input", ", ".join(read))] if read else []
 
 

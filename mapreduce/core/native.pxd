@@ -261,7 +261,8 @@ cdef class Loop:
     cdef readonly Py_ssize_t index  # of the present record, from 0
     cdef readonly object key  # of the present record
     cdef readonly bint is_reading  # An error at this moment is the reader's, not the function's.
-    cdef object function, records, watch
+    cdef public object function
+    cdef object records, watch
     cdef object pending  # an iterator of pairs that are yet to be added, or None
     cdef Py_ssize_t unwatched  # the records left before `watch` is called, and negative with no `watch`
     cdef int records_at_once

@@ -8,6 +8,7 @@ import copyreg
 import functools
 import io
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 from mapreduce.core import sentinels
@@ -17,10 +18,13 @@ from mapreduce.core.views import copier_of
 loads = pickle.loads
 
 
-def dumps(data: Any) -> bytes:
-    """Return a pickle of the data, by cloudpickle if pickle fails, or raise Unpicklable."""
+def dumps(data: Any, buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None) -> bytes:
+    """Return a pickle of the data, by cloudpickle if pickle fails, or raise Unpicklable.
+
+    `buffer_callback` is as in pickle, but is not asked about what goes to cloudpickle.
+    """
     try:
-        return _dump(data, _without_views(pickle.Pickler), vars(copyreg)["dispatch_table"])
+        return _dump(data, _without_views(pickle.Pickler), vars(copyreg)["dispatch_table"], buffer_callback)
     except Exception:
         import cloudpickle  # for lambdas, and objects of classes that were made inside a function
 
@@ -46,12 +50,12 @@ def _without_views(base: Any) -> type[pickle.Pickler]:
     return type("Pickler", (base,), {"reducer_override": reducer_override})
 
 
-def _dump(data: Any, kind: type[pickle.Pickler], reducers: Any) -> bytes:
+def _dump(data: Any, kind: type[pickle.Pickler], reducers: Any, buffer_callback: Any = None) -> bytes:
     """Pickle the data with this class of pickler, whose dispatch table is `reducers` and the sentinels'."""
     # The table is set first, since a pickler reads it as it is made.
     pickler = kind.__new__(kind)
     pickler.dispatch_table = reducers | sentinels.REDUCERS
     buffer = io.BytesIO()
-    kind.__init__(pickler, buffer, pickle.HIGHEST_PROTOCOL)
+    kind.__init__(pickler, buffer, pickle.HIGHEST_PROTOCOL, buffer_callback=buffer_callback)
     pickler.dump(data)
     return buffer.getvalue()

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from mapreduce.config import BatchMapper, Step, TableMapper
 from mapreduce.datasets.sources import Source, as_step, then
-from mapreduce.planning.prefixes import Prefix
+from mapreduce.planning.prefixes import MOST_RECORDS, Prefix
 from mapreduce.steps.operations import Numbering, Operation
-from mapreduce.tasks.wrappers import files, records
+from mapreduce.tasks.wrappers import records
 from mapreduce.tasks.wrappers.base import Label
 
 if TYPE_CHECKING:
@@ -22,9 +22,8 @@ if TYPE_CHECKING:
     Run = Callable[[Step], Result]
 
 FIRST_RECORDS = 100
-MOST_RECORDS = 500_000  # that one task is given to read while the other slots are idle
 MORE_RECORDS, MORE_TASKS = 64, 8  # Each try reads so many times as much, so that little is read twice.
-_ONE_FOR_EACH = (records.Passing, records.Mapping, records.Pairing, files.AsFile, files.WithPath)
+MORE_PAID_RECORDS = 4
 
 
 def chain_of(last: Operation) -> list[Operation] | None:
@@ -59,19 +58,7 @@ def _reading_only(prefix: Prefix, chain: list[Operation]) -> Operation:
 def limited(source: Source, label: Label, n: int) -> Operation:
     """Return the step that gives only the first `n` records of a source."""
     numbering = then(source, records.Passing(label), Numbering, stop=max(1, n))
-    chain = chain_of(numbering)
-    if chain and n <= MOST_RECORDS and not has_union(chain) and all(map(_gives_one_for_each, chain)):
-        numbering = _reading_only(Prefix(records=max(1, n)), chain)
     return Operation(numbering, records.KeyBetween(label, 0, n))
-
-
-def _gives_one_for_each(step: Operation) -> bool:
-    """Return whether a step gives a record for each, and a copy of the step would give the same one."""
-    from mapreduce.planning.rules.composing import keeps_no_state
-
-    mapper = step.mapper
-    may_skip = step.skip_bad_records or step.bad_records
-    return isinstance(mapper, _ONE_FOR_EACH) and not may_skip and keeps_no_state(mapper)
 
 
 def first_records(source: Source, label: Label, n: int, run: "Run") -> list[Any]:
@@ -98,12 +85,16 @@ def _from_first_input(chain: list[Operation], label: Label, n: int, run: "Run") 
 
 
 def _growing(chain: list[Operation], n: int) -> Iterator[Prefix]:
+    from mapreduce.planning.calls import call_options
+
     # A batch that was cut short could give other records than the whole one does.
     if any(isinstance(each, BatchMapper | TableMapper) for step in chain for each in step.mappers().values()):
         yield Prefix(tasks=1)
     else:
-        amount = max(n, FIRST_RECORDS)
+        are_paid = any(map(call_options, chain))
+        is_exact = are_paid or all(step.gives_one_for_each for step in chain)
+        amount = max(n, 1 if is_exact else FIRST_RECORDS)
         while amount <= MOST_RECORDS:
             yield Prefix(records=amount)
-            amount *= MORE_RECORDS
+            amount *= MORE_PAID_RECORDS if are_paid else MORE_RECORDS
     yield from (Prefix(tasks=MORE_TASKS**power) for power in count(1))

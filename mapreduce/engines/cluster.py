@@ -13,13 +13,14 @@ from framework.home.folders import Home
 from framework.home.scratch import sweep_after_jobs
 from framework.net.client import Client, NoMaster
 from framework.net.server import Server
-from framework.plan import MAX_PLAN_BYTES, Plan
+from framework.plan import MAX_PLAN_BYTES, Demand, Plan
 from framework.protocol.messages import Cancel, Submit, Watch
 from framework.protocol.orders import Serve
 from framework.protocol.token import Token
 from framework.system.limits import usable_cores
 from framework.views import JobView
 from mapreduce.engines import Engine, Show
+from mapreduce.engines.needs import holders_among
 from mapreduce.sizes import count_of
 
 START_MASTER = "run `make master` or `mapreduce master`"
@@ -84,6 +85,9 @@ class ClusterEngine(Engine):
         """Return the memory for each slot of the smallest worker, or None if none has reported its memory."""
         gauged = (worker for worker in self.cluster.workers if "memory_bytes" in worker.gauges)
         return min((worker.gauges["memory_bytes"] // worker.slots for worker in gauged), default=None)
+
+    def holders(self, demand: Demand) -> int:
+        return holders_among(demand, ((worker.slots, worker.resources) for worker in self.cluster.workers))
 
     def hosts(self) -> dict[str, tuple[str, ...]]:
         """Return the ids of the workers on each machine."""

@@ -69,6 +69,11 @@ class LocalEngine(Engine):
             self._resources = find_resources()
         require(demand, {"this machine": (self._slots, self._resources.amounts)})
 
+    def holders(self, demand: Demand) -> int:
+        from mapreduce.engines.needs import holders_among
+
+        return holders_among(demand, [(self._slots, self._resources.amounts)])
+
     def scratch_root(self) -> Path:
         return self._scratch_root
 

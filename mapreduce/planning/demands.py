@@ -1,6 +1,6 @@
 """Turns a step's `concurrency=` and `needs=` into the `Demand` that the framework takes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -39,6 +39,11 @@ def tasks_at_once(options: Step, slots: int) -> int:
     slots = max(1, int(slots // _needs(options).get(CPU, 1)))
     calls = call_options(options)
     return min(slots, options.concurrency or slots, calls.most_tasks if calls else slots)
+
+
+def waits_for_a_resource(needs: Mapping[str, float] | None) -> bool:
+    """Return whether a step needs something such as a GPU, and so leaves cores free."""
+    return any(amount and name.lower() != CPU for name, amount in (needs or {}).items())
 
 
 def _needs(options: Step) -> dict[str, float]:

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby, islice, pairwise
-from typing import Any, TypeGuard, cast
+from typing import Any, NamedTuple, TypeGuard, cast
 
 from msgspec.structs import replace
 
@@ -40,7 +40,15 @@ from mapreduce.planning.limits import check_splits
 from mapreduce.planning.nodes import Input
 from mapreduce.planning.prefixes import Prefix
 from mapreduce.planning.quick_steps import SMALL_FILE_BYTES, is_quick_step
-from mapreduce.planning.splits import default_split_bytes, divide, even_out, share_out, to_task, weight
+from mapreduce.planning.splits import (
+    default_split_bytes,
+    divide,
+    even_out,
+    helped_split_bytes,
+    share_out,
+    to_task,
+    weight,
+)
 from mapreduce.shipping.generators import Repeats
 from mapreduce.sizes import count_of, parse_size
 from mapreduce.storage import local
@@ -55,27 +63,33 @@ SURVEY_BYTES = 8 << 20  # about how much input one task surveys
 TRIAL_RECORD_BYTES = 1 << 10  # a guess, which sizes only the tables and partitions of a trial
 
 
+class Consumer(NamedTuple):
+    """What reads an input, as far as that decides how it is divided."""
+
+    config: MapReduce
+    mapper: Mapper
+    model: Mapper | None = None  # a later one with `needs`, which is likely to run in the same tasks
+
+
 class Inputs:
     """Divides the inputs of one job."""
 
     def __init__(self, builder: PlanBuilder) -> None:
         self._builder = builder
 
-    def divide(
-        self, config: MapReduce, source: Any, mapper: Mapper, prefix: Prefix, *, is_cached: bool
-    ) -> Input:
+    def divide(self, consumer: Consumer, source: Any, prefix: Prefix, *, is_cached: bool) -> Input:
         """List a source that is not a step, and divide it among tasks as suits the mapper that reads it."""
         limit = min(filter(None, [prefix.records, self._builder.options.limit]), default=None)
         if is_in_memory(source):
-            listed = self.items(config, source, mapper, limit)
+            listed = self.items(consumer, source, limit)
         else:
-            listed = self._files(config, source, mapper, limit, is_cached=is_cached)
+            listed = self._files(consumer, source, limit, is_cached=is_cached)
         listed = replace(listed, classes=frozenset(self._builder.classes))
         return _first_tasks(listed, prefix) if prefix.tasks else listed
 
-    def items(self, config: MapReduce, source: Items | Finished, mapper: Mapper, limit: int | None) -> Input:
+    def items(self, consumer: Consumer, source: Items | Finished, limit: int | None) -> Input:
         """Write items, or the pairs of a result, to a file that tasks can read, and divide that."""
-        builder = self._builder
+        builder, (config, mapper, _) = self._builder, consumer
         copy = Copy(builder.storage.scratch.path / f"items-{len(builder.files)}", "the items")
         taken = islice(source.take() if isinstance(source, Items) else source, limit)
         repeats = Repeats()
@@ -89,7 +103,7 @@ class Inputs:
         builder.files[file.location] = file
         split_bytes = math.inf
         if may_split(config, mapper) and not limit:
-            split_bytes = self._split_bytes(config, mapper, file.size_bytes, lambda: count)
+            split_bytes = self._split_bytes(consumer, file.size_bytes, lambda: count)
         starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
         splits = [Split(file, start, end) for start, end in pairwise([*starts, file.size_bytes])]
         reader = ItemReader(are_pairs=isinstance(source, Finished))
@@ -98,11 +112,9 @@ class Inputs:
         name = count_of(count, "pair" if reader.are_pairs else "item")
         return Input(name, feed, tasks, file.size_bytes, limit=limit)
 
-    def _files(
-        self, config: MapReduce, source: Any, mapper: Mapper, limit: int | None, *, is_cached: bool
-    ) -> Input:
+    def _files(self, consumer: Consumer, source: Any, limit: int | None, *, is_cached: bool) -> Input:
         """List the files of a source, choose their reader, and divide them among tasks."""
-        builder = self._builder
+        builder, (config, mapper, _) = self._builder, consumer
         patterns = _patterns_of(source, config)
         if mapper._reads_in_given_order:
             files = [file for pattern in patterns for file in builder.list_files([pattern])]
@@ -132,20 +144,30 @@ class Inputs:
             whole = [Split(file, 0, file.size_bytes) for file in files]
             only = (replace(to_task(whole), size_bytes=0),) if whole else ()  # It may read any amount.
             return Input(name, feed, only, size_bytes, patterns=given, limit=limit)
-        shares = self._shares(config, files, feed, mapper, is_cached=is_cached)
+        shares = self._shares(consumer, files, feed, is_cached=is_cached)
         tasks = reuse.by_content([split for (split,) in shares]) if is_cached else reuse.by_splits(shares)
         is_quick = all(
             file.size_bytes <= QUICKLY_COUNTED_BYTES and not feed.can_share(file) for file in files
         )
         surveys = surveys_of(feed, shares)
+        is_local = all(isinstance(file.stamp, local.LocalStamp) for file in files)
         return Input(
-            name, feed, tuple(tasks), size_bytes, surveys, is_quick_to_count=is_quick, patterns=given
+            name,
+            feed,
+            tuple(tasks),
+            size_bytes,
+            surveys,
+            is_quick_to_count=is_quick,
+            is_quick_to_reread=is_local
+            or (feed.has_whole_files and not any(archive_of(file.name) for file in files)),
+            patterns=given,
         )
 
     def _shares(
-        self, config: MapReduce, files: list[InputFile], feed: FileFeed, mapper: Mapper, *, is_cached: bool
+        self, consumer: Consumer, files: list[InputFile], feed: FileFeed, *, is_cached: bool
     ) -> list[list[Split]]:
         """Return the splits of each task."""
+        config, mapper, _ = consumer
         reader, is_divisible = feed.reader, may_split(config, mapper)
         leaves_small_files = config.split_size is None and is_quick_step(config, mapper, reader)
 
@@ -176,7 +198,7 @@ class Inputs:
         if is_cached and config.split_size is None:
             split_bytes = reuse.CACHED_SPLIT_BYTES
         else:
-            split_bytes = self._split_bytes(config, mapper, weight(files), records)
+            split_bytes = self._split_bytes(consumer, weight(files), records)
         if config.split_size is not None:
             cut = [file for file in files if file.size_bytes > split_bytes and splittable(file)]
             check_splits(
@@ -188,14 +210,13 @@ class Inputs:
             files, split_bytes, splittable, balance=balance, shareable=shareable, split_size=config.split_size
         )
 
-    def _split_bytes(
-        self, config: MapReduce, mapper: Mapper, input_bytes: int, records: Callable[[], float]
-    ) -> int:
+    def _split_bytes(self, consumer: Consumer, input_bytes: int, records: Callable[[], float]) -> int:
         """Return the size of a split: the user's, or else the default, raised to fill a mapper's batches."""
+        config, mapper = consumer.config, consumer.model or consumer.mapper
         if config.split_size is not None:
             return parse_size(config.split_size, "split_size")
         slots = tasks_at_once(config, self._builder.reuse.slots)
-        usual_bytes = default_split_bytes(input_bytes, slots)
+        usual_bytes = (helped_split_bytes if consumer.model else default_split_bytes)(input_bytes, slots)
         if not isinstance(mapper, BatchMapper):
             return usual_bytes
         from mapreduce.planning.batches import packed_split_bytes

@@ -45,6 +45,8 @@ class StepSettings(Struct, frozen=True, eq=False):
     is_dataset: bool = False
     calls: CallOptions | None = None  # With these, its mappers are called concurrently.
     bad_records: str | None = None  # their folder
+    # For a step that needs something such as a GPU: how many of its tasks can have that at once, if known.
+    holders: int = 0
 
     @property
     def number(self) -> int:
@@ -74,6 +76,7 @@ class Input(Struct, frozen=True):
     surveys: tuple[Task, ...] = ()  # the tasks that must look at divided files first
     classes: frozenset[type] = frozenset()  # of the objects among the items
     is_quick_to_count: bool = False  # A task that fails could count the lines before its split by itself.
+    is_quick_to_reread: bool = True  # Several processes could each read a task's share of it.
     patterns: tuple[str, ...] = ()  # as the user gave them
     limit: int | None = None  # Its one task is to stop after so many records.
     skipped_files: int = 0  # how many a filter on their folders has left out
@@ -92,9 +95,9 @@ class Map(Node, frozen=True):
     may_split: bool  # Several tasks may share what one earlier task has made.
     by_file: bool = False  # The pairs of each input file stay apart.
     notes_origins: bool = False  # It reports the columns that its pairs are made from.
-    column_origins: dict[str, bytes] | None = (
-        None  # what the job that persisted its input has reported of those
-    )
+    column_origins: dict[str, bytes] | None = None  # the same, from the job that persisted its input
+    may_be_cut: bool = False  # Its mapper cannot tell where its input is divided among tasks.
+    is_helped: bool = False  # The maps that are piped into it run in helper processes, beside it.
     lends_values: bool = False  # A value that it emits as it got it needs no copy.
     fields: frozenset[str] | None = None  # For a dataset: the only fields that its records need, if known.
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+MOST_RECORDS = 500_000  # that one task is given to read while the other slots are idle
+
 
 @dataclass
 class Prefix:

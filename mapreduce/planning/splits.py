@@ -19,6 +19,7 @@ from mapreduce.tasks.arguments import Arguments, Splits
 
 TASKS_PER_SLOT = 4
 MAX_SPLIT_BYTES = 64 << 20
+MAX_HELPED_SPLIT_BYTES = 256 << 20
 SLACK = 0.1  # how near to a whole number of splits or slots counts as that number
 MIN_EVENED_BYTES = 1 << 18  # the smallest piece that a task is cut into for the sake of idle slots
 MAX_FILES_PER_TASK = 2000
@@ -38,6 +39,12 @@ def default_split_bytes(input_bytes: int, slots: int) -> int:
     """Return a size that gives each slot several tasks however small the input, as the mapper may be slow."""
     rounds = max(TASKS_PER_SLOT, math.ceil(input_bytes / (slots * MAX_SPLIT_BYTES)))
     return max(1, math.ceil(input_bytes / (slots * rounds)))
+
+
+def helped_split_bytes(input_bytes: int, slots: int) -> int:
+    """Return a size for tasks that helpers feed. They are few, as a model waits at the start of each."""
+    rounds = math.ceil(input_bytes / (slots * MAX_HELPED_SPLIT_BYTES))
+    return max(1, math.ceil(input_bytes / (slots * max(1, rounds))))
 
 
 def divide(

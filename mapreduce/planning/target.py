@@ -56,6 +56,10 @@ class Target(ABC):
         """Raise JobFailed if no worker can meet these needs, and none will join."""
         return
 
+    def holders(self, demand: Demand) -> int:
+        """Return how many tasks with these needs can run at once, or 1 if that is not known."""
+        return 1
+
     def hosts(self) -> dict[str, tuple[str, ...]]:
         """Return the ids of the workers on each machine, if tasks can be steered to them."""
         return {}

@@ -6,9 +6,10 @@ step that another reads is materialised.
 
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from mapreduce.config import Mapper, MapReduce, Step, TableMapper
@@ -16,8 +17,8 @@ from mapreduce.errors import JobFailed
 from mapreduce.formats.columns.origins import OF_DATASETS
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.calls import call_options
-from mapreduce.planning.demands import demand_of, tasks_at_once
-from mapreduce.planning.inputs import Inputs
+from mapreduce.planning.demands import demand_of, tasks_at_once, waits_for_a_resource
+from mapreduce.planning.inputs import Consumer, Inputs
 from mapreduce.planning.nodes import (
     Graph,
     Index,
@@ -57,6 +58,10 @@ class Translation:
         self._by_file = {
             each for step in self._steps if getattr(step, "by_file", False) for each in _line_of(step)
         }
+        self._readers = defaultdict[Step, list[Step]](list)
+        for step in self._steps:
+            for earlier in step.earlier():
+                self._readers[earlier].append(step)
         self._nodes: list[Node] = []
         self._results: dict[Step, NodeId] = {}  # the node that gives each step's pairs to others
         self._present: Step  # the step that is being translated
@@ -66,7 +71,6 @@ class Translation:
 
     def run(self, add_step: Callable[[Any, "Translation"], NodeId]) -> Translated:
         """Translate every step. `add_step` adds one step's nodes, and returns the one that has its pairs."""
-        read = {earlier for step in self._steps for earlier in step.earlier()}
         written: dict[NodeId, Step] = {}
         for step in self._steps:
             if any(earlier not in self._results for earlier in step.earlier()):
@@ -82,7 +86,7 @@ class Translation:
             # A cached task is reused under any number, and a part has its task's. So it stores its pairs, and
             # other tasks write them.
             is_stored = isinstance(self._nodes[result], Position | Index)
-            if not is_stored and (step in read or (settings.is_cached and is_map_only)):
+            if not is_stored and (self._readers[step] or (settings.is_cached and is_map_only)):
                 result = self.add(Materialize(settings, (result,)))
             self._results[step] = result
             if step in self._ends or folder_of(step) is not None:
@@ -93,6 +97,16 @@ class Translation:
     def add(self, node: Node) -> NodeId:
         self._nodes.append(node)
         return len(self._nodes) - 1
+
+    def sole_readers(self) -> Iterator[Step]:
+        """Yield the step that is being translated, and then each that is all that reads the one before."""
+        step = self._present
+        while True:
+            yield step
+            readers = self._readers[step]
+            if len(readers) != 1 or step in self._ends or folder_of(step) or step not in readers[0].sources():
+                return
+            (step,) = readers
 
     def keeps_files_apart(self) -> bool:
         """Return whether the step that is being translated leads to an output for each input file."""
@@ -105,9 +119,21 @@ class Translation:
         if isinstance(source, Step):
             return self._results[source]
         is_cached = self._present in self._cached
-        listed = self._inputs.divide(config, source, mapper, prefix or Prefix(), is_cached=is_cached)
+        consumer = Consumer(config, mapper, self._model_after())
+        listed = self._inputs.divide(consumer, source, prefix or Prefix(), is_cached=is_cached)
         self._input_bytes += listed.size_bytes
         return listed
+
+    def _model_after(self) -> Mapper | None:
+        """Return the mapper with `needs` whose helpers may run the step that is being translated, if any."""
+        for step, reader in pairwise(self.sole_readers()):
+            if not (isinstance(step, MapReduce) and isinstance(reader, MapReduce)):
+                break
+            if step.shuffles() or waits_for_a_resource(step.needs):
+                break
+            if waits_for_a_resource(reader.needs):
+                return reader.mappers().get(step)
+        return None
 
     def settings(self, config: MapReduce, inputs: Sequence[Input | NodeId]) -> StepSettings:
         """Return the settings of the step that is being translated, given all of its `input_of`."""
@@ -118,10 +144,11 @@ class Translation:
             each.size_bytes if isinstance(each, Input) else self._nodes[each].step.input_bytes
             for each in (*inputs, *joined)
         )
+        demand = demand_of(config, f"step {number}", builder.engine)
         return StepSettings(
             name=name_of(step) if len(self._steps) > 1 or step.name or not step.has_keys else "",
             allowance=_allowance_of(config, number),
-            demand=demand_of(config, f"step {number}", builder.engine),
+            demand=demand,
             slots=tasks_at_once(config, builder.reuse.slots),
             budget_bytes=builder.budget_bytes(config.memory),
             # Without this cap, the estimate would double whenever two readers of one step are joined.
@@ -135,6 +162,7 @@ class Translation:
             is_dataset=not step.has_keys,
             calls=call_options(config),
             bad_records=os.fspath(config.bad_records) if config.bad_records else None,
+            holders=builder.engine.holders(demand) if waits_for_a_resource(config.needs) else 0,
         )
 
     def _origins_of_dataset(self, config: MapReduce, inputs: Sequence[Input | NodeId]) -> int:

@@ -212,6 +212,15 @@ class _Held(NamedTuple):
     salt: str  # mixed into the seed, so that a generator made by an import differs from the program's copy
 
 
+class _Position(NamedTuple):
+    """Holds all that decides a task's next random numbers."""
+
+    task: object
+    setups: int
+    set_up: dict[Hashable, Any]
+    states: dict[Hashable, Any]
+
+
 class Streams:
     """Holds the generators of a task process, and gives each task its own stream of every one.
 
@@ -223,6 +232,7 @@ class Streams:
         self.held: dict[Hashable, _Held] = {}
         self._task: object = None  # the running task's name
         self._setups = 0  # how many calls of `setup()` that task has made
+        self._set_up: dict[Hashable, Any] = {}  # the states that the last of them has left
         self._rewound = False  # Code that sets something up is running, and sees the states at submission.
         self._watching = False  # The three fields below are in use.
         self._left: dict[str, bytes] = {}  # the states of the global generators, as this class last left them
@@ -240,10 +250,43 @@ class Streams:
 
         With `watching`, `globals_drawn_from` can be asked afterwards.
         """
-        self._task, self._setups, self._watching = task, 0, watching
+        self._task, self._setups, self._set_up, self._watching = task, 0, {}, watching
         self._rewind(self.held.values())
         self._branch(self.held.values())
         self._drew = set()
+
+    def branch_off(self, part: object) -> None:
+        """Start the streams of one part of a task, from the states that `setup()` has left."""
+        self._task, self._setups = part, 0
+        self._rewind(self.held.values())
+        self._restore(self._set_up)
+        self._branch(self.held.values())
+
+    def apart(self, steps: Iterator[Any]) -> Iterator[Any]:
+        """Yield what `steps` does, and let it draw and branch without changing the streams of the caller."""
+        its_own = self._position()
+        while True:
+            callers = self._position()
+            self._go_to(its_own)
+            try:
+                step = next(steps, None)
+            finally:
+                its_own = self._position()
+                self._go_to(callers)
+            if step is None:
+                return
+            yield step
+
+    def _position(self) -> _Position:
+        return _Position(self._task, self._setups, self._set_up, self._states())
+
+    def _go_to(self, position: _Position) -> None:
+        self._task, self._setups, self._set_up, states = position
+        self._restore(states)
+
+    def note_draws(self, modules: Iterable[str]) -> None:
+        """Note that the task has drawn from these libraries' global generators."""
+        self._drew.update(modules)
 
     def globals_drawn_from(self) -> list[str]:
         """Return the libraries from whose global generators a watched task has drawn.
@@ -254,6 +297,11 @@ class Streams:
         now = _global_states()
         self._drew.update(module for module, state in now.items() if self._left.get(module) != state)
         return sorted(self._drew | self._drew_aside)
+
+    def may_have_drawn(self) -> bool:
+        """Return whether a watched task may have drawn any number, other than to set something up."""
+        self.globals_drawn_from()
+        return bool(self._drew) or self.has_own_generators()
 
     def has_own_generators(self) -> bool:
         """Return whether the user's code holds any generator besides the libraries' global ones."""
@@ -268,7 +316,7 @@ class Streams:
             yield
         finally:
             self._rewound = False
-        self._setups += 1
+        self._setups, self._set_up = self._setups + 1, self._states()
         self._branch(self.held.values())
 
     @contextmanager
@@ -277,7 +325,7 @@ class Streams:
 
         It is for setting something up at a moment that may differ between attempts.
         """
-        states = {key: _state(held.rng) for key, held in self.held.items()}
+        states = self._states()
         self._rewind(self.held.values())
         was_rewound, self._rewound = self._rewound, True
         drew, self._drew = self._drew, set()
@@ -290,9 +338,7 @@ class Streams:
             self._rewind(new)
             if not was_rewound:
                 self._branch(new)
-            with self._changing():
-                for key, state in states.items():
-                    _set_state(self.held[key].rng, state)
+            self._restore(states)
             self._drew_aside |= self._drew
             self._drew = drew
 
@@ -309,6 +355,14 @@ class Streams:
             for key, rng in _all_generators().items():
                 if key not in known:
                     self.add(("imported", key), rng, "imported")
+
+    def _states(self) -> dict[Hashable, Any]:
+        return {key: _state(held.rng) for key, held in self.held.items()}
+
+    def _restore(self, states: dict[Hashable, Any]) -> None:
+        with self._changing():
+            for key, state in states.items():
+                _set_state(self.held[key].rng, state)
 
     def _rewind(self, some: Iterable[_Held]) -> None:
         with self._changing():

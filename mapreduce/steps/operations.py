@@ -5,6 +5,9 @@ from typing import ClassVar
 
 from mapreduce.config import Finished, Items, MapReduce, Step
 from mapreduce.planning.prefixes import Prefix
+from mapreduce.tasks.wrappers import files, records
+
+_ONE_FOR_EACH = (records.Passing, records.Mapping, records.Pairing, files.AsFile, files.WithPath)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -19,6 +22,12 @@ class Operation(MapReduce):
         None  # what the job that persisted its input found of the columns
     )
     skips_unreadable: bool = True  # The bad records that it may skip include those that cannot be read.
+
+    @property
+    def gives_one_for_each(self) -> bool:
+        """Whether it gives exactly one record for each that it reads, in their order."""
+        may_skip = self.skip_bad_records or self.bad_records
+        return isinstance(self.mapper, _ONE_FOR_EACH) and not (may_skip or self.shuffles())
 
     @property
     def reads_files(self) -> bool:

@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any
 
 from mapreduce import formats
-from mapreduce.config import Items, Mapper, MapReduce, Reducer, Step, TableMapper, as_code
+from mapreduce.config import Items, Mapper, MapReduce, Reducer, Step, TableMapper, as_code, overrides
 from mapreduce.planning.callables import check_callables
 from mapreduce.planning.inputs import is_in_memory, may_split
 from mapreduce.planning.nodes import Input, Map, NodeId, Reduce, Scan, Shuffle, StepSettings, Tabulate, Union
@@ -48,7 +48,16 @@ def add_maps(
             records = _as_tables(config, source, mapper, records, step, translation)
         is_shared = may_share and may_split(config, mapper)
         is_by_file = by_file or is_like_input(config)
-        node = Map(step, (records,), mapper, is_shared, by_file=is_by_file, column_origins=column_origins)
+        is_divided_by_us = config.split_size is None and may_split(config, mapper) and not is_by_file
+        node = Map(
+            step,
+            (records,),
+            mapper,
+            is_shared,
+            by_file=is_by_file,
+            column_origins=column_origins,
+            may_be_cut=is_divided_by_us and not overrides(mapper, "teardown"),
+        )
         maps.append(translation.add(node))
     return step, maps[0] if len(maps) == 1 else translation.add(Union(step, tuple(maps)))
 

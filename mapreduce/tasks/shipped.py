@@ -9,6 +9,7 @@ from framework.executor.context import Site, TaskContext
 from framework.plan import Continue, Finish, Metrics
 from mapreduce.context import use_context
 from mapreduce.frozen import frozen
+from mapreduce.shipping.generators import STREAMS
 from mapreduce.shipping.reuse.keeping import Keeping
 from mapreduce.shipping.unpacking import bundle_of, unpack
 from mapreduce.storage.output import Committed, Output
@@ -16,6 +17,7 @@ from mapreduce.tasks.calling.errors import nowhere, user_code
 from mapreduce.tasks.calling.garbage import collector_at_pauses
 from mapreduce.tasks.reuse.cache import KEPT, KeptTask
 from mapreduce.tasks.reuse.calls import watched_by
+from mapreduce.tasks.reuse.helping import HELPING, hand_over_sights
 from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.watch import Watch
 
@@ -55,6 +57,11 @@ class Shipped:
         log = _sight_log(task.site, bundle.keeping)
         with watched_by(log.watch):
             body = self._load(task)
+            if HELPING.get():  # It is the task that is kept, and not its helper.
+                STREAMS.get().begin((task.attempt.stage, task.attempt.task), watching=True)
+                body(task)
+                hand_over_sights(log, task)
+                return None
             return KeptTask(task, self.index, self.output, bundle.keeping).run(body, log)
 
     def _load(self, task: TaskContext) -> StageBody:

@@ -1,9 +1,9 @@
 import pytest
 
-from framework.blocks import BlockWriter, locate
+from framework.blocks import ASIDE, BlockWriter, locate
 from framework.errors import BlockLost
 
-FRAMES = {0: [b"first", b"", b"third"], 1: [], 2: [b"other"], 9: []}
+FRAMES = {ASIDE: [], 0: [b"first", b"", b"third"], 1: [], 2: [b"other"], 9: []}
 
 
 @pytest.fixture

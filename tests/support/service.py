@@ -5,7 +5,7 @@ import json
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 
 class Service:
@@ -32,12 +32,12 @@ class Service:
         status = self.faults[name].pop(0) if self.faults.get(name) else 200
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
-        await asyncio.sleep(self.latency_s) if status else await reader.read()
-        while not self.is_open.is_set():
-            await asyncio.sleep(0.01)
-        self.in_flight -= 1
-        writer.write(f"{status} {str(name).upper()}\n".encode())
-        writer.close()
+        with closing(writer):
+            await (asyncio.sleep(self.latency_s) if status else reader.read())
+            while not self.is_open.is_set():
+                await asyncio.sleep(0.01)
+            self.in_flight -= 1
+            writer.write(f"{status} {str(name).upper()}\n".encode())
 
 
 @contextmanager
@@ -98,6 +98,9 @@ class AskAndWait(Ask):
     def __call__(self, name):
         import socket
 
-        with socket.create_connection(("127.0.0.1", self.port)) as connection, connection.makefile("rb") as file:
+        with (
+            socket.create_connection(("127.0.0.1", self.port)) as connection,
+            connection.makefile("rb") as file,
+        ):
             connection.sendall(json.dumps(name).encode() + b"\n")
             return _result(file.readline())

@@ -113,6 +113,21 @@ cdef class Collector:
             self.pairs += record.count
 
 
+@cython.final
+cdef class Relay(Collector):
+    """Holds nothing, and calls a function with each key and value as it is emitted."""
+
+    cdef object function
+
+    def __init__(self, function, Py_ssize_t most_pairs):
+        super().__init__(1, most_pairs)
+        self.function = function
+
+    cdef int add(self, key, value) except -1:
+        self.function(key, value)
+        return 0
+
+
 cdef enum:
     MAX_COPY_DEPTH = 8
 

@@ -39,6 +39,7 @@ class Batch(NamedTuple):
     table: Any = None  # the Arrow batch that the records were made from, if any
     # For the pairs of a step in the same task: says where the record came from that gave the one at an index.
     source_of: Callable[[int], str] | None = None
+    again: Callable[[int], tuple[Any, Any]] | None = None  # makes the record at an index anew, cheaply
 
     def part(self, first: int, records: Iterable[tuple[Any, Any]]) -> "Batch":
         """Return a batch of records that have the places of this one's from the index `first` on."""

@@ -171,7 +171,12 @@ class Stages(ABC):
             sink = dataclasses.replace(sink, is_fused=True)
         names = [first.name, *(self.graph[number].step.name for number in tail.maps)]
         for place, number in reversed(list(enumerate(tail.maps))):
-            sink = Fused(self._mapping(number, is_fused=True), sink, names[place + 1], names[place])
+            kind = Fused
+            if cast(Map, self.graph[number]).is_helped:
+                from mapreduce.tasks.overlap.sink import Overlapped
+
+                kind = Overlapped
+            sink = kind(self._mapping(number, is_fused=True), sink, names[place + 1], names[place])
         return sink
 
     def _mapping(self, number: NodeId, *, is_fused: bool) -> MapperSpec:
@@ -188,6 +193,7 @@ class Stages(ABC):
             fields=node.fields,
             is_fused=is_fused,
             lends_values=node.lends_values,
+            may_be_cut=node.may_be_cut,
             calls=node.step.calls,
             is_async=maps_async(node.mapper),
             memo=self.folders.memos.get(number),

@@ -11,6 +11,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from framework.plan import Read, Task
+from mapreduce.config import BatchMapper
 from mapreduce.planning.builder import PlanBuilder
 from mapreduce.planning.lowering import joins, positions, shuffles, writes
 from mapreduce.planning.lowering.stages import Stages
@@ -33,13 +34,17 @@ from mapreduce.planning.nodes import (
     Write,
 )
 from mapreduce.planning.task_counts import ONE_TASK, TaskCount
+from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.feeds.line_numbers import CountLines, NumberLines
 from mapreduce.tasks.feeds.positions import PositionFeed
 from mapreduce.tasks.feeds.steps import StepFeed
+from mapreduce.tasks.feeds.stretch import Feed
 from mapreduce.tasks.joins.matching import MatchedFeed
 from mapreduce.tasks.map_task import MapTask
 from mapreduce.tasks.output.commit import CommitParts, Destination
 from mapreduce.tasks.sinks.materializing import Materializing
+
+LEAST_TURN_RECORDS, TURNS_PER_BATCH = 4, 8  # Several helpers then work on even the first batch.
 
 
 class Lowering(Stages):
@@ -113,10 +118,21 @@ class Lowering(Stages):
         sides = self.side_files(node.step).stages()
         added = []
         for fed in feeds:
-            body = partial(MapTask, fed.feed, mapping, by_file=node.by_file)
+            body = partial(MapTask, self._for_helpers(fed.feed, tail), mapping, by_file=node.by_file)
             head = Head("map", number, body, fed.count, fed.tasks, (*fed.reads, *sides), (node.mapper,))
             added += self._with_tail(head, tail)
         return added
+
+    def _for_helpers(self, feed: Feed, tail: Tail) -> Feed:
+        """Return a feed that deals its records out, if one of the tail's maps has helpers."""
+        helped = next((node for each in tail.maps if (node := cast(Map, self.graph[each])).is_helped), None)
+        if not helped:
+            return feed
+        from mapreduce.tasks.overlap.dealing import Dealt
+
+        batch_size = helped.mapper.batch_size if isinstance(helped.mapper, BatchMapper) else 1
+        turn_records = max(LEAST_TURN_RECORDS, batch_size // TURNS_PER_BATCH)
+        return Dealt(feed, turn_records, has_whole_files=isinstance(feed, FileFeed) and feed.has_whole_files)
 
     def _with_tail(self, head: Head, tail: Tail) -> list[Added]:
         """Add a head with its tail's maps fused to it, unless that would leave slots idle.
@@ -128,7 +144,7 @@ class Lowering(Stages):
         slots = max((node.step.slots for node in maps if node.may_split), default=1)
         # `apart` counts the tasks where they are too few to fuse, and `together` where they are enough.
         apart = head.count.changed(lambda tasks: tasks if ways_to_share(tasks, slots) > 1 else 0)
-        if not apart.most:
+        if not apart.most or any(node.is_helped for node in maps):
             return [self.stage(head, tail)]
         # The maps before the first that would gain from more tasks stay with the head.
         cut = [node.may_split for node in maps].index(True)

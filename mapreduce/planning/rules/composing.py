@@ -50,7 +50,7 @@ def keeps_no_state(operation: Wrapper) -> bool:
 
 
 def _may_follow(earlier: Map, later: Map) -> bool:
-    if not _is_plain(later) or (earlier.step.sides and later.step.sides):
+    if not _is_plain(later) or later.is_helped or (earlier.step.sides and later.step.sides):
         return False
     operation = cast(Wrapper, later.mapper)
     if operation.is_cheap:

@@ -12,7 +12,7 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mapreduce.config import Code
+from mapreduce.config import BatchMapper, Code, Mapper, TableMapper, overrides
 from mapreduce.planning.nodes import (
     Graph,
     Iterate,
@@ -29,7 +29,13 @@ from mapreduce.planning.nodes import (
     Union,
     Write,
 )
-from mapreduce.planning.rules.interference import Codes, RecordClasses, why_they_may_interfere
+from mapreduce.planning.rules.interference import (
+    Codes,
+    RecordClasses,
+    why_they_may_interfere,
+    why_they_may_not_overlap,
+    why_they_need_own_processes,
+)
 from mapreduce.tasks.calling.process_setup import has_process_setup
 
 MOST_STEPS = 16  # in one task, where each is a few frames deeper in the stack
@@ -41,6 +47,7 @@ class _Chain(Struct, frozen=True):
     steps: int
     codes: tuple[Codes, ...]
     aligned_with: frozenset[NodeId] = frozenset()  # the materialised steps that these tasks map
+    nodes: tuple[NodeId, ...] = ()  # its maps, and any reduce
 
 
 def fuse_steps(graph: Graph) -> Graph:
@@ -52,19 +59,26 @@ def fuse_steps(graph: Graph) -> Graph:
     for number, node in enumerate(graph.nodes):
         match node:
             case Map():
-                own = _Chain(1, (codes[number],), frozenset(node.sources))
+                own = _Chain(1, (codes[number],), frozenset(node.sources), (number,))
                 chains[number] = own
                 # The pipe before this map is provisional, and is undone if the two steps cannot share a task.
                 if isinstance(pipe := changed.get(node.source), Pipe):
                     earlier = chains[pipe.source]
-                    if reason := _refusal_between(pipe.step, earlier, node.step, own):
+                    is_helped = node.step.holders > 0 and not (pipe.step.holders or pipe.step.demand.needs)
+                    if is_helped:
+                        reason = _refusal_of_helpers(graph, earlier, node, own)
+                    else:
+                        in_helpers = _leads_to_a_model(graph, number)
+                        reason = _refusal_between(pipe.step, earlier, node.step, own, in_helpers=in_helpers)
+                    if reason:
                         changed[node.source] = Materialize(pipe.step, pipe.sources, reason)
                     else:
                         chains[number] = _followed(earlier, own)
+                        changed[number] = replace(node, is_helped=is_helped)
             case Union():
                 chains[number] = _united([chains[source] for source in node.sources])
             case Reduce():
-                chains[number] = _Chain(1, (codes[number],))
+                chains[number] = _Chain(1, (codes[number],), nodes=(number,))
             case Materialize():
                 reason = _refusal_after(graph, number, is_side=number in sides)
                 changed[number] = replace(node, reason=reason) if reason else Pipe(node.step, node.sources)
@@ -95,7 +109,21 @@ def _refusal_after(graph: Graph, number: NodeId, *, is_side: bool) -> str | None
     return None
 
 
-def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings, later: _Chain) -> str | None:
+def _leads_to_a_model(graph: Graph, number: NodeId) -> bool:
+    """Return whether a map's pairs go, by way of other maps alone, to a step that could have helpers."""
+    while not graph[number].step.holders:
+        readers = graph.readers(number)
+        if len(readers) != 1 or not isinstance(graph[readers[0]], Map | Materialize):
+            return False
+        if graph[readers[0]].step.holders:
+            return True
+        (number,) = readers
+    return False
+
+
+def _refusal_between(
+    first: StepSettings, earlier: _Chain, second: StepSettings, later: _Chain, *, in_helpers: bool
+) -> str | None:
     """Say why the second step's mapper must not run in the first step's tasks, or return None if it may."""
     if first.demand.needs != second.demand.needs:
         return "the next step has other needs"
@@ -113,9 +141,37 @@ def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings,
     (next_codes,) = later.codes
     if any(isinstance(each, Code) and each._runs_alone for each in (*objects, *next_codes.objects)):
         return "a step of an mrjob script has its tasks to itself"
+    if in_helpers:
+        reason = why_they_need_own_processes(earlier.codes, next_codes)
+        return reason or why_they_may_not_overlap(earlier.codes, next_codes, adds_sides=bool(second.sides))
     if any(map(has_process_setup, objects)):
         return "it has a setup_process, so its work is likely to be worth keeping for a resume"
     return why_they_may_interfere(earlier.codes, next_codes, adds_sides=bool(second.sides))
+
+
+def _refusal_of_helpers(graph: Graph, earlier: _Chain, second: Map, later: _Chain) -> str | None:
+    """Say why the earlier steps must not run in the next one's helpers, or return None if they may."""
+    nodes = [graph[number] for number in earlier.nodes]
+    for node in nodes:
+        if not (isinstance(node, Map) and _takes_single_records(node.mapper)):
+            return "the next step has other needs, and helpers run only mappers of single records"
+        if node.by_file or node.step.calls or node.step.demand.concurrency or node.step.allowance.timeout_s:
+            return "the next step has other needs, and it has limits that helpers would not keep"
+    for source in map(graph.__getitem__, earlier.aligned_with):
+        if not (isinstance(source, Scan) and source.input.is_quick_to_reread):
+            return "the next step has other needs, and each helper would have to fetch all of the input"
+        if len(source.input.tasks) < second.step.holders:
+            return "the next step has other needs, and can run more tasks at once than this one has"
+    if second.step.calls or second.step.timeout_s or any(node.step.timeout_s for node in nodes):
+        return "its limits are for one step only"
+    (next_codes,) = later.codes
+    return why_they_may_not_overlap(earlier.codes, next_codes, adds_sides=bool(second.step.sides))
+
+
+def _takes_single_records(mapper: Mapper) -> bool:
+    """Return whether all that a mapper gives for a record comes before it gets the next."""
+    holds_records = any(overrides(mapper, method) for method in ("parse", "groupby", "teardown"))
+    return not (holds_records or mapper._runs_alone or isinstance(mapper, BatchMapper | TableMapper))
 
 
 def _codes_of(graph: Graph) -> dict[NodeId, Codes]:
@@ -153,7 +209,9 @@ def _in_map_task(graph: Graph, number: NodeId) -> Iterator[object]:
 
 
 def _followed(earlier: _Chain, later: _Chain) -> _Chain:
-    return _Chain(earlier.steps + 1, earlier.codes + later.codes, earlier.aligned_with)
+    return _Chain(
+        earlier.steps + 1, earlier.codes + later.codes, earlier.aligned_with, earlier.nodes + later.nodes
+    )
 
 
 def _united(chains: list[_Chain]) -> _Chain:
@@ -161,4 +219,5 @@ def _united(chains: list[_Chain]) -> _Chain:
         max(chain.steps for chain in chains),
         tuple(codes for chain in chains for codes in chain.codes),
         frozenset().union(*(chain.aligned_with for chain in chains)),
+        tuple(number for chain in chains for number in chain.nodes),
     )

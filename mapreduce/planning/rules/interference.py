@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 _NO_RECORDS = (Code, InputFormat, OutputFormat)
 # Using these shares no state between steps, since each step has a context of its own.
 _HARMLESS = ("context.count", "context.path", "context.paths")
+_WRITING_WORDS = frozenset(
+    {"dump", "execute", "executemany", "imwrite", "save", "savez", "to_csv", "to_parquet", "tofile"}
+    | {"write", "write_bytes", "write_table", "write_text", "writelines", "writerow"}
+)
 _RANDOM_WORDS = frozenset({"random", "manual_seed"})
 # These change how a library computes, for all code in the process.
 _SETTING_WORDS = frozenset(
@@ -118,6 +122,35 @@ def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides
     Return None if it is certain that they cannot. The reason calls the earlier steps "it". `adds_sides` says
     that the later step has side inputs.
     """
+    if reason := _why_it_must_end_first(earlier, later, adds_sides=adds_sides):
+        return reason
+    if reason := why_they_need_own_processes(earlier, later):
+        return reason
+    if any(codes.may_draw for codes in (*earlier, later)):
+        return "it or the next step may draw random numbers, which follow the task"
+    footprints = [codes.footprint for codes in earlier]
+    return _what_they_share(earlier, later) or _why_they_may_meet_outside(footprints, later.footprint)
+
+
+def why_they_need_own_processes(earlier: Sequence[Codes], later: Codes) -> str | None:
+    """Say why the steps must not share a process, or return None."""
+    if any(_SETTING_WORDS & codes.footprint.mentions.words for codes in (*earlier, later)):
+        return "it or the next step may change how a library computes"
+    return None
+
+
+def why_they_may_not_overlap(earlier: Sequence[Codes], later: Codes, *, adds_sides: bool) -> str | None:
+    """Say why the earlier steps must have ended before the later one begins, though in other processes.
+
+    A model and its decoder always use libraries that may do anything, so only a write in sight counts here.
+    """
+    for codes in earlier:
+        if writes := _WRITING_WORDS & codes.footprint.mentions.words:
+            return f"it uses {min(writes)}, and the next step may read what it writes"
+    return _why_it_must_end_first(earlier, later, adds_sides=adds_sides) or _what_they_share(earlier, later)
+
+
+def _why_it_must_end_first(earlier: Sequence[Codes], later: Codes, *, adds_sides: bool) -> str | None:
     if any(isinstance(each, Mapper) and overrides(each, "parse") for each in later.objects):
         return "the next step has a parse of its own, which could stop it early"
     if not later.records.footprint.is_whole:
@@ -126,17 +159,17 @@ def why_they_may_interfere(earlier: Sequence[Codes], later: Codes, *, adds_sides
         return "the next step may read context.counters, which are complete only when it has ended"
     if adds_sides and any(codes.may_read_counters for codes in earlier):
         return "it may read context.counters, to which the next step's side inputs would add"
-    if any(_SETTING_WORDS & codes.footprint.mentions.words for codes in (*earlier, later)):
-        return "it or the next step may change how a library computes"
-    if any(codes.may_draw for codes in (*earlier, later)):
-        return "it or the next step may draw random numbers, which follow the task"
+    return None
+
+
+def _what_they_share(earlier: Sequence[Codes], later: Codes) -> str | None:
     for codes in earlier:
         if {*map(id, codes.objects)} & {id(each) for each in later.objects if isinstance(each, Code)}:
             return "the next step has the same object"
         shared = codes.footprint.shared_with(later.footprint)
         if shared and (codes.may_keep_state or later.may_keep_state):
             return f"it and the next step share {shared}, which one of them may change"
-    return _why_they_may_meet_outside([codes.footprint for codes in earlier], later.footprint)
+    return None
 
 
 def _why_they_may_meet_outside(earlier: list["Footprint"], later: "Footprint") -> str | None:

@@ -46,6 +46,7 @@ _INCIDENTAL_FIELDS = {
     "Label": {"shown", "caller"},
     "MapperSpec": {"role"},
     "Memo": {"reach"},
+    "Overlapped": {"step_name", "earlier_name"},
     "TableFeed": {"most_bytes"},
     "Tables": {"most_bytes"},
     "TextTables": {"most_bytes"},

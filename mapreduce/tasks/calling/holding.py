@@ -19,6 +19,7 @@ class HeldRecord(NamedTuple):
     path: str | None
     locate: Callable[[int], str]
     number: int  # its index in the reader's batch, which `locate` puts into words
+    again: Callable[[int], Pair] | None  # makes it anew from that index, if the batch can
 
     def __str__(self) -> str:
         return in_file(self.path, self.locate(self.number), key=self.key, record=self.value)
@@ -37,7 +38,7 @@ class HeldRecords:
         self._pickles: list[bytes] = []
         self._is_first_call = True
         kinds = {type(part) for pair in self._pairs for part in pair}
-        if not kinds <= _IMMUTABLE:
+        if not (kinds <= _IMMUTABLE or all(record.again for record in records)):
             try:
                 self._pickles = list(map(dumps, self._pairs))
             except Exception:
@@ -51,6 +52,8 @@ class HeldRecords:
 
     def original(self, row: int) -> Pair:
         """Return a record as it was read, if that can be done."""
+        if again := self.records[row].again:
+            return again(self.records[row].number)
         return loads(self._pickles[row]) if self._pickles else self._pairs[row]
 
     def copies_of(self, rows: Sequence[int]) -> tuple[list[Any], list[Any]]:

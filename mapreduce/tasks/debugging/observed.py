@@ -30,7 +30,7 @@ class Observed:
             # In a trial most records are left out, which may itself be the cause of any other error.
             if not isinstance(error.__cause__, Verdict):
                 _end_any_trial(task)
-            task.evidence = evidence.gather(error, task)
+            task.evidence = task.evidence or evidence.gather(error, task)
             if self.pdb and handover.has_frames_to_debug(error):
                 handover.send_inputs(task)
             raise

@@ -41,6 +41,11 @@ class FileFeed:
     only: Split | None = None  # the one split to read, if the task takes them one at a time
     folder_filter: FolderFilter | None = None  # tells the files that a dataset needs no record of
 
+    @property
+    def has_whole_files(self) -> bool:
+        """Whether each file is one record."""
+        return type(self.reader).__module__ == "mapreduce.formats.documents"
+
     def needs_survey(self, split: Split) -> bool:
         """Return whether the split can be read only after a survey of its file's other splits."""
         surveys = self.reader.surveys or self.can_share(split.file)

@@ -1,12 +1,14 @@
 """What the operators for rows, batches and tables have in common."""
 
 import operator
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, cast
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from framework.executor.context import TaskContext
 from mapreduce.config import BatchMapper, Mapper
-from mapreduce.context import LOST_PATHS, Context, use_context
+from mapreduce.context import LOST_PATHS, Context, count_into, counts_of, use_context
 from mapreduce.errors import in_file
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.columns.origins import Origins
@@ -19,10 +21,12 @@ from mapreduce.tasks.calling.lifecycle import Call, attach_context, run_setup
 from mapreduce.tasks.concurrent.options import CallOptions
 from mapreduce.tasks.feeds.stretch import Reading, Stretch
 from mapreduce.tasks.producer import Producer
+from mapreduce.tasks.reuse.savepoints import SAVEPOINT
 from mapreduce.tasks.wrappers.base import runs_users_code
 
 if TYPE_CHECKING:
     from mapreduce.storage.memos import Memo
+    from mapreduce.tasks.calling.replaying import Replay
 
 
 @frozen
@@ -39,6 +43,7 @@ class MapSettings:
     fields: frozenset[str] | None = None  # the only fields that its records need, if the plan knows them
     is_fused: bool = False  # The mapper runs in the task of an earlier step.
     lends_values: bool = False  # A value that the mapper only passes on needs no copy.
+    may_be_cut: bool = False  # Its input could be divided among tasks anywhere.
     calls: CallOptions | None = None  # With these, the mapper is called concurrently.
     is_async: bool = False
     memo: "Memo | None" = None
@@ -81,6 +86,9 @@ class MapOperator(Producer):
         )
         self._stretch = Stretch(None, iter(()))
         self._batch: Batch | None = None
+        self._records_done = 0
+        self._savepoint = SAVEPOINT.get() if settings.may_be_cut and runs_users_code(mapper) else None
+        self._replay: Replay | None = None
 
     def path(self) -> str:
         """Return the file that is being read, as a place for an error."""
@@ -110,6 +118,29 @@ class MapOperator(Producer):
             # The random numbers of a fused step's task are those of its first step.
             run_setup(self._mapper, aside=self._settings.is_fused, call=self._settings.call)
 
+    def _replay_if_begun(self) -> "Replay | None":
+        """Return what saves and replays the mapper's calls, once the task has run for long enough."""
+        if self._savepoint and not self._replay and self._savepoint.has_begun:
+            from mapreduce.tasks.calling.replaying import Replay
+
+            self._replay = Replay(self._savepoint, self._settings.allowance.step, self._task)
+        return self._replay
+
+    def _replayed(self, function: Callable[..., Any], first: int, records: int, *arguments: Any) -> Any:
+        """Call the mapper on some records, by way of any savepoint. `first` is their number in the task."""
+        if not (replay := self._replay_if_begun()):
+            return function(*arguments)
+        mark = replay.mark(first, records, arguments)
+        return replay.pairs_of(mark, partial(function, *arguments), self._context, self._setup_again)
+
+    def _setup_again(self) -> None:
+        """Call `setup` within a split, and leave its counts and random numbers as they are."""
+        counts = counts_of(self._context)
+        count_into(Counter(), self._context)
+        with user_code("setup", self.path, self._task):
+            run_setup(self._mapper, aside=True)
+        count_into(counts, self._context)
+
     def _batch_size(self) -> int:
         """Return a BatchMapper's `batch_size`, which its setup may have changed."""
         size = cast(BatchMapper, self._mapper).batch_size
@@ -126,10 +157,11 @@ class MapOperator(Producer):
                 with user_code("the reader", self.path, self._task):
                     for number, (key, value) in enumerate(batch.records):
                         self._bad.any_read = True
-                        yield HeldRecord(key, value, stretch.path, batch.place, number)
+                        yield HeldRecord(key, value, stretch.path, batch.place, number, batch.again)
 
     def _count_read(self, records: int) -> None:
         self._bad.note_records(records)
+        self._records_done += records
         if self._stretch.is_job_input:
             self._task.stats["records_read"] += records
 

@@ -6,6 +6,7 @@ find the bad record. `rows` are the positions in the batch that one call is give
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, cast
 
@@ -65,7 +66,9 @@ class BatchOperator(BulkOperator):
             self._context._withhold("paths", LOST_PATHS)
         else:
             self._context.paths = [record.path for record in self._held.records[rows.start : rows.stop]]
-        return self._guarded(rows, cast(BatchMapper, self._mapper).map_batch, *self._held.copies_of(rows))
+        map_batch = cast(BatchMapper, self._mapper).map_batch
+        call = partial(self._replayed, map_batch, self._records_done + rows.start, len(rows))
+        return self._guarded(rows, call, *self._held.copies_of(rows))
 
     def _call_to_the_end(self, rows: range) -> Any:
         """Call the mapper and list its pairs, so that a generator has raised any error by the return."""

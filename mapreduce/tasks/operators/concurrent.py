@@ -5,6 +5,7 @@ meanwhile keeps house: it asks for permits, and saves the memo.
 """
 
 import asyncio
+import math
 import queue
 import time
 from collections import deque
@@ -31,9 +32,10 @@ from mapreduce.context import (
     use_context,
 )
 from mapreduce.core.native import Collector, Loop
-from mapreduce.tasks.calling.errors import Verdict, is_signal, nowhere, user_code
+from mapreduce.tasks.calling.errors import is_signal, nowhere, user_code
 from mapreduce.tasks.calling.guard import Guard
 from mapreduce.tasks.calling.holding import HeldRecords
+from mapreduce.tasks.calling.replaying import Mark, Outcome
 from mapreduce.tasks.concurrent import threads
 from mapreduce.tasks.concurrent.caller import Caller, Group, Piece, TurnedAway
 from mapreduce.tasks.concurrent.gate import Gate
@@ -53,6 +55,7 @@ class _Pending(NamedTuple):
 
     group: Group
     pieces: Future[list[Piece]]
+    mark: Mark | None = None  # by which a savepoint is to know its result
 
 
 class ConcurrentOperator(MapOperator):
@@ -72,7 +75,7 @@ class ConcurrentOperator(MapOperator):
         self._start()
         self._is_reading = True
         for group, rows in self._groups():
-            self._submit(group, rows)
+            self._begin(group, rows)
             yield from self._emit_until(self._has_room, out)
         yield from self._emit_until(lambda: not self._pending, out)
         self._stop()
@@ -151,18 +154,29 @@ class ConcurrentOperator(MapOperator):
             group = Group(HeldRecords(batch), self._guard.number(len(batch)), digests)
             for rows, verdict in self._guard.runs(group.first, len(batch), group.held.original):
                 if verdict:
-                    self._add_culprit(group, rows, verdict)
+                    self._add_done(group, Piece(rows, error=verdict))
                 else:
                     yield group, rows
             self._task.reach(self._fraction_of(batch[-1].number + 1))
 
-    def _add_culprit(self, group: Group, rows: Sequence[int], verdict: Verdict) -> None:
+    def _begin(self, group: Group, rows: Sequence[int]) -> None:
+        """Take a group's results from a savepoint, or else submit it."""
+        mark = None
+        if not self._memo and (replay := self._replay_if_begun()):
+            records = [(record.key, record.value) for record in group.held.records]
+            mark = replay.mark(group.first, len(rows), records)
+            if mark and (outcome := replay.earlier(mark)):
+                self._add_done(group, Piece(rows, *outcome), mark)
+                return
+        self._submit(group, rows, mark)
+
+    def _add_done(self, group: Group, piece: Piece, mark: Mark | None = None) -> None:
         pieces = Future[list[Piece]]()
-        pieces.set_result([Piece(rows, error=verdict)])
-        self._pending.append(_Pending(group, pieces))
+        pieces.set_result([piece])
+        self._pending.append(_Pending(group, pieces, mark))
         self._pending_bytes += GROUP_BYTES + group.held.size_bytes
 
-    def _submit(self, group: Group, rows: Sequence[int]) -> None:
+    def _submit(self, group: Group, rows: Sequence[int], mark: Mark | None) -> None:
         """Have the event loop get a group's results, and tell this thread when it has."""
 
         def finished() -> None:
@@ -172,7 +186,7 @@ class ConcurrentOperator(MapOperator):
         use_context(self._context)
         pieces = threads.start(self._caller.pieces_of(group, rows))
         pieces.add_done_callback(lambda _: self._inbox.put(finished))
-        self._pending.append(_Pending(group, pieces))
+        self._pending.append(_Pending(group, pieces, mark))
         self._unfinished += 1
         self._pending_bytes += GROUP_BYTES + group.held.size_bytes
 
@@ -203,6 +217,9 @@ class ConcurrentOperator(MapOperator):
             if piece.error:
                 self._judge(pending.group, piece.rows, piece.error)
             else:
+                if self._replay and pending.mark and len(piece.rows) == pending.mark.records:
+                    # A paid call is worth saving however quick it was.
+                    self._replay.save(pending.mark, Outcome(piece.pairs, piece.counts), call_s=math.inf)
                 self._task.counters.update(piece.counts)
                 self._bad.any_mapped = True
                 loop = Loop(out)

@@ -26,6 +26,7 @@ class RowOperator(MapOperator):
     """Lets the core's loop call `map`, and steps in only at its pauses and errors."""
 
     _compiling: Compiling
+    _function: Function
     _loop: Loop
     _original: Pair = None, None  # the latest record as it was read, if bad records are kept
     _first = 0  # the index in its batch of the first record that the loop was given
@@ -77,7 +78,14 @@ class RowOperator(MapOperator):
             is_reducer=False,
             is_guarded=bool(self._guard),
         )
-        fields = self._fields_read(function)
+        self._function, lends_values = function, self._settings.lends_values
+        self._loop = self._compiling.loop(
+            out, self._wrapped(function), lends_values=lends_values, watch=self._pace()
+        )
+        return self._fields_read(function)
+
+    def _wrapped(self, function: Function) -> Function:
+        """Return the function with all that the step's options put around it."""
         if self._guard:
             function = self._guard.around(function)
         # A record that is skipped must leave neither pairs nor counts behind.
@@ -85,9 +93,7 @@ class RowOperator(MapOperator):
             function = partial(self._all_or_nothing.result_of, self._all_or_nothing.listed, function)
         if self._settings.allowance.are_kept:
             function = partial(self._remembering, PairList(0, 0), function)
-        lends_values = self._settings.lends_values
-        self._loop = self._compiling.loop(out, function, lends_values=lends_values, watch=self._pace())
-        return fields
+        return function
 
     def _remembering(self, copier: PairList, function: Function, key: Any, value: Any) -> Any:
         """Call the function, having copied the record in case it turns out bad."""
@@ -106,7 +112,21 @@ class RowOperator(MapOperator):
         return fields_read(function, 1)
 
     def _pace(self) -> Pace:
-        return Pace(self._task.reach, self._fraction_of)
+        return Pace(self._reach, self._fraction_of)
+
+    def _reach(self, fraction: float) -> None:
+        """Report progress. Have the loop's calls go by way of a savepoint, for as long as that is of use."""
+        self._task.reach(fraction)
+        if self._replay or self._compiling.is_compiled or not self._replay_if_begun():
+            return
+        self._loop.function = self._wrapped(self._map_by_replay)
+
+    def _map_by_replay(self, key: Any, value: Any) -> Any:
+        number = self._records_done + self._first + self._loop.index
+        pairs = self._replayed(self._function, number, 1, key, value)
+        if self._replay and self._replay.is_over:
+            self._loop.function = self._wrapped(self._function)
+        return pairs
 
     def _map_batch(self, batch: Batch) -> Iterator[None]:
         operators = self._compiled_from_here()

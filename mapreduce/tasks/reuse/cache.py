@@ -11,7 +11,6 @@ has looked at. `Keeping` has the job's settings for all this.
 import os
 import pickle
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +19,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from framework.blocks import framed
 from framework.errors import BlockLost, TaskError, WorkerFault
@@ -32,14 +32,18 @@ from mapreduce.sizes import parse_size
 from mapreduce.storage.folder import Folder
 from mapreduce.storage.output import Committed, Output
 from mapreduce.tasks.output.parts import Staged
+from mapreduce.tasks.reuse import savepoints
 from mapreduce.tasks.reuse.candidate import Candidate
+from mapreduce.tasks.reuse.helping import packages
 from mapreduce.tasks.reuse.records import CODE, RUNTIME, Record, link_or_copy
+from mapreduce.tasks.reuse.savepoints import SAVEPOINT, Savepoint
 from mapreduce.tasks.reuse.sight_log import SightLog
 
 SIZE_SETTING, DEFAULT_SIZE = "MAPREDUCE_CACHE_SIZE", "10GB"
 # The names of three statistics.
 KEPT, REUSED, MAPS_REUSED = "tasks_kept", "tasks_reused", "map_tasks_reused"
 COPY_SHARE = 0.02  # the share of a task's time that may go on copying parts that cannot be linked
+SAVEPOINTS_IN_CACHE = 16  # The cache has room for so many of the largest.
 AMPLE_BYTES = 64 << 20  # For less than this, the disk is not asked whether it has room.
 _Outcome = TypeVar("_Outcome")
 
@@ -72,7 +76,7 @@ class KeptTask:
 
         found = recall.look_up(candidate)
         if isinstance(found, recall.Miss):
-            return self._run_body(body, log, rerun_reason=found.reason)
+            return self._run_body(body, log, rerun_reason=found.reason, saved=found.results)
         recall.replay(found, candidate)
         self._task.stats.update({REUSED: 1, MAPS_REUSED: int(candidate.lineage.kind == "map")})
         with suppress(OSError, ValueError):
@@ -81,7 +85,12 @@ class KeptTask:
         return None
 
     def _run_body(
-        self, body: Callable[[TaskContext], _Outcome], log: SightLog, *, rerun_reason: str | None = None
+        self,
+        body: Callable[[TaskContext], _Outcome],
+        log: SightLog,
+        *,
+        rerun_reason: str | None = None,
+        saved: Path | None = None,
     ) -> _Outcome | None:
         """Run the body, and have its result kept once that is published. A continuation is never kept."""
         task, candidate = self._task, self._candidate
@@ -90,6 +99,11 @@ class KeptTask:
         streams = STREAMS.get()
         streams.begin(task.key if follows_key else (task.attempt.stage, task.attempt.task), watching=True)
         started_at = time.monotonic()
+        most_bytes = cache_size_bytes() // SAVEPOINTS_IN_CACHE
+        savepoint = Savepoint(task, saved, self._new_results, partial(self._save, log), most_bytes)
+        # The search for a record that crashes leaves others out, and must call the mapper.
+        may_save = most_bytes and not (task.assignment.has_crashed or task.assignment.interruptions)
+        task.cleanup.callback(SAVEPOINT.reset, SAVEPOINT.set(savepoint if may_save else None))
         continuation = body(task)
         if continuation is None:
             log.settle()
@@ -97,7 +111,7 @@ class KeptTask:
             if not follows_key and (drew_from or streams.has_own_generators()):
                 task.depends_on_number = True
             record = self._record(log, drew_from)
-            task.when_published = partial(self._keep, record, log, time.monotonic() - started_at)
+            task.when_published = partial(self._keep, record, log, savepoint, time.monotonic() - started_at)
             if rerun_reason:
                 step, kind = candidate.lineage.step, candidate.lineage.kind
                 task.reruns.append(Rerun(f"{step}: {kind}" if step else kind, rerun_reason))
@@ -106,12 +120,12 @@ class KeptTask:
         return continuation
 
     def _record(self, log: SightLog, drew_from: list[str]) -> Record:
-        """Return the record of the task, whose body has just ended."""
+        """Return the record of the task as it stands."""
         task = self._task
         return Record(
             body=self._candidate.index,
             metrics=task.metrics(),
-            imported=[name for name in sys.modules.copy() if "." not in name and name.isascii()],
+            imported=sorted(log.imported.union(packages())),
             drew_from=drew_from,
             has_parts="parts" in task.stats,
             log=log.name,
@@ -122,13 +136,29 @@ class KeptTask:
             side_effect=task.side_effect,
         )
 
-    def _keep(self, record: Record, log: SightLog, seconds: float, blocks: Path) -> None:
+    def _new_stem(self) -> str:
+        return f"{self._candidate.inputs}-{self._candidate.place}-{os.urandom(4).hex()}"
+
+    def _new_results(self) -> Path:
+        return self._folder() / f"{self._new_stem()}{savepoints.SUFFIX}"
+
+    def _save(self, log: SightLog, results: Path, size_bytes: int) -> None:
+        """Write the record of a savepoint, in place of any earlier one."""
+        log.settle()
+        log.save(results.parent)
+        record = replace(self._record(log, STREAMS.get().globals_drawn_from()), saved_bytes=size_bytes)
+        results.with_suffix(".new").write_bytes(record.encode())
+        results.with_suffix(".new").rename(results.with_suffix(kept.UNFINISHED))
+
+    def _keep(
+        self, record: Record, log: SightLog, savepoint: Savepoint, seconds: float, blocks: Path
+    ) -> None:
         """Link the task's parts and its file of `blocks` into the job's folder, and write its record last.
 
         `seconds` is how long its body ran.
         """
         task, candidate = self._task, self._candidate
-        stem = f"{candidate.inputs}-{candidate.place}-{os.urandom(4).hex()}"
+        stem = self._new_stem()
         # Not keeping a task costs the next run time, and must never cost this one its result.
         with suppress(OSError, ValueError, TaskError, BlockLost, WorkerFault, Committed):
             if not self._has_room(task.blocks.size_bytes, task.stats.get("output_bytes", 0)):
@@ -142,6 +172,9 @@ class KeptTask:
             with open(folder / f"{stem}{suffix}", "wb", buffering=0) as file:
                 file.write(record.encode())
             self._count_as_kept()
+            if savepoint.path:
+                savepoint.path.with_suffix(kept.UNFINISHED).unlink(missing_ok=True)
+                savepoint.path.unlink()
 
     def _count_as_kept(self) -> None:
         """Count the task among those that a failed job says it has saved, if it is worth resuming for."""

@@ -14,6 +14,7 @@ import shutil
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from mapreduce.shipping.reuse.fingerprint import Fingerprint, JobCode
 from mapreduce.shipping.reuse.keeping import Keeping, Lineage
 from mapreduce.storage.manifest import digest_of
 from mapreduce.tasks.output.parts import Staged, hand_in
+from mapreduce.tasks.reuse import savepoints
 from mapreduce.tasks.reuse.candidate import Candidate
 from mapreduce.tasks.reuse.records import CODE, RUNTIME, Record, link_or_copy
 from mapreduce.tasks.reuse.sight_log import read_sights
@@ -50,6 +52,8 @@ class Miss(NamedTuple):
     """Says why no kept task can be reused."""
 
     reason: str  # for the job's summary
+    results: Path | None = None  # those of a savepoint from which the task can go on, in its own scratch
+    saved_bytes: int = 0
 
 
 def look_up(candidate: Candidate) -> Hit | Miss:
@@ -63,7 +67,7 @@ def look_up(candidate: Candidate) -> Hit | Miss:
             return found
         misses.append(found)
     if misses:
-        return misses[0]
+        return max(misses, key=attrgetter("saved_bytes"))
     # No kept task had these inputs. `place` stands for the job, stage and number, and so tells a task that
     # was never kept from one whose inputs have changed.
     if candidate.place not in index.places:
@@ -109,7 +113,7 @@ def _examine(path: Path, candidate: Candidate, index: "_Index", folder: Path) ->
         objection = index.run_of(path).objection(record, index.present, candidate)
         if objection is not None:
             return Miss(sendable(objection))
-        return _take(path, record, folder)
+        return _take_savepoint(path, record, folder) if record.saved_bytes else _take(path, record, folder)
     except (OSError, BlockLost, ValueError):
         return Miss(_DAMAGED if path.exists() else _NOT_KEPT)
     except Exception as error:
@@ -245,6 +249,13 @@ class _Index:
         if (folder := record.parent) not in self._runs:
             self._runs[folder] = _Run(folder)
         return self._runs[folder]
+
+
+def _take_savepoint(path: Path, record: Record, results: Path) -> Miss:
+    """Copy as many of a savepoint's results as its record covers."""
+    shutil.copyfile(path.with_suffix(savepoints.SUFFIX), results)
+    os.truncate(results, record.saved_bytes)
+    return Miss(_NOT_KEPT, results, record.saved_bytes)
 
 
 def _take(path: Path, record: Record, folder: Path) -> Hit:

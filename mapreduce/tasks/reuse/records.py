@@ -35,6 +35,7 @@ class Record(msgspec.Struct, frozen=True):
     number: int = 0  # in that stage
     may_move: bool = False  # Its result would have been the same under another number.
     side_effect: str = ""  # If there is one, the task is kept only to say why it must be run again.
+    saved_bytes: int = 0  # With any, the task is unfinished, and has a file of results in place of blocks.
 
     def encode(self) -> bytes:
         """Return the record's bytes, with a checksum."""

@@ -21,6 +21,7 @@ class SightLog:
 
     def __init__(self, watch: Watch) -> None:
         self.watch, self.name = watch, f"seen-{os.urandom(6).hex()}"
+        self.imported: set[str] = set()  # the packages of the process's helpers
         self._unsaved = io.BytesIO()
         self._frames = FrameWriter(self._unsaved, FIXED_SALT)
 
@@ -30,7 +31,10 @@ class SightLog:
 
     def settle(self) -> None:
         """Add a frame for what the task that has just ended has seen. It stays in memory until `save`."""
-        if sights := self.watch.settle():
+        self.add(self.watch.settle())
+
+    def add(self, sights: list[tuple[Sight, Stamp]]) -> None:
+        if sights:
             self._frames.write(msgspec.msgpack.encode(sights))
 
     def save(self, folder: Path) -> None:

@@ -22,7 +22,8 @@ class Worker:
     """Serves blocks as another worker does, and counts the requests."""
 
     def __init__(self, folder, monkeypatch):
-        self.requests, self.call = 0, None
+        self.requests = 0
+        self.call = self.permits = self.watch = None
         self._executor = SimpleNamespace(blocks_of=lambda job, attempt: folder / attempt)
         monkeypatch.setattr(exchange, "Caller", lambda secret: self)
 
@@ -40,7 +41,8 @@ class Bucket:
     """Serves blocks as a shared scratch behind a URL does, and counts the requests."""
 
     def __init__(self, folder, monkeypatch):
-        self.requests, self.call = 0, None
+        self.requests = 0
+        self.call = self.permits = self.watch = None
         self._scratch = SharedScratch(f"file://{folder}")
         files, cat_file = type(self._scratch._fs), self._scratch._fs.cat_file
 

@@ -66,12 +66,10 @@ def test_a_mapper_that_aborts_fails_its_job_and_harms_no_daemon_or_other_job(clu
     until(gate.notes)
 
     def abort(key, line):
-        gate.note("aborts", "again")
         os.abort()
 
-    with pytest.raises(JobFailed, match=r"file0.*after 4 tries.*SIGABRT"):
+    with pytest.raises(JobFailed, match=r"file0 line 1: .*\nIts process was killed by SIGABRT"):
         mapreduce(MapReduce(work / "in" / "file0", abort, split_size="1MB"))
-    assert len(gate.notes("aborts")) == 4
     gate.open()
     assert other.wait(120).counters == undisturbed[1]
     assert [node.poll() for node in cluster.nodes] == [None, None]

@@ -11,13 +11,24 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce import Items, JobFailed, Mapper, MapReduce, Sorted, TableMapper, mapreduce, read_text
+from mapreduce import (
+    Items,
+    JobFailed,
+    Mapper,
+    MapReduce,
+    Sorted,
+    TableMapper,
+    from_items,
+    mapreduce,
+    read_text,
+)
 from mapreduce.cli.main import main
 from mapreduce.client import history
 from mapreduce.compat.streaming.job import StreamingJob
 from mapreduce.graph import AdjacencyList, GraphJob, VertexProgram
 from mapreduce.reducers import Aggregate, Count, Distinct, Mean, Quantiles, Sum, Top
 from tests.support.programs import parts, rows, write
+from tests.support.service import Ask, running_service
 
 WORDS = random.Random(0).choices([f"wörd{number}" for number in range(200)], k=3000)
 
@@ -230,19 +241,34 @@ def test_a_trial_is_profiled_and_a_reducer_is_debugged_with_its_blocks(other, ca
 
 
 def test_a_task_that_crashes_or_hangs_gets_four_tries(other, work):
-    def misbehave(key, value):
-        with open(work / "tries", "a") as tries:
-            print("tried", file=tries)
-        if len((work / "tries").read_text().split()) == 1:
-            time.sleep(300)
-        os._exit(3)
+    class Misbehaving(Mapper):
+        def setup(self):
+            with open(work / "tries", "a") as tries:
+                print("tried", file=tries)
+            if len((work / "tries").read_text().split()) == 1:
+                time.sleep(300)
+            os._exit(3)
 
-    job = MapReduce(Items([1]), misbehave, task_timeout=0.5)
+    job = MapReduce(Items([1]), Misbehaving(), task_timeout=0.5)
     reason = r"its process exited with status 3|it ran past its task_timeout of 0\.5 s"  # on a slow machine
     with pytest.raises(
         JobFailed, match=rf"^Job failed in map, at the items.*, after 4 tries: ({reason}) \(worker"
     ):
         mapreduce(job, other)
+
+
+def test_a_record_that_ends_its_process_is_skipped(other):
+    job = MapReduce(Items([1, 0, 2]), lambda _, n: [(n, n or os._exit(3))], skip_bad_records=1)
+    assert list(mapreduce(job, other)) == [(1, 1), (2, 2)]
+
+
+def test_calls_keep_their_limit_and_are_paid_for_once(other, work):
+    names = [f"n{number}" for number in range(30)]
+    with running_service(latency_s=0.02) as service:
+        ds = from_items(names).map(Ask(service.port), in_flight=3, memo=work / "memo")
+        for _ in range(2):
+            assert [answer for _, answer in mapreduce(MapReduce(ds), other)] == list(map(str.upper, names))
+    assert (service.most_in_flight, len(service.requests)) == (3, len(names))
 
 
 def test_log_records_reach_the_programs_handlers(other, caplog):

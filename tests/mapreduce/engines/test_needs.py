@@ -1,6 +1,7 @@
 """`needs=` and `concurrency=` with real processes. A script stands in for nvidia-smi."""
 
 import os
+import tempfile
 import time
 from itertools import combinations
 from pathlib import Path
@@ -16,7 +17,9 @@ pytestmark = pytest.mark.usefixtures("work")
 
 
 @pytest.fixture(autouse=True)
-def nvidia_smi(tmp_path, monkeypatch):
+def nvidia_smi(tmp_path, home, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(home))  # Claims on GPUs are kept there, and other tests have their own.
+    monkeypatch.setattr("tempfile.tempdir", None)
     script = write(tmp_path / "bin/nvidia-smi", "#!/bin/sh\necho GPU-aa\necho GPU-bb\n")
     script.chmod(0o755)
     monkeypatch.setenv("PATH", f"{script.parent}{os.pathsep}{os.environ['PATH']}")
@@ -85,7 +88,13 @@ def test_gpus_go_by_number_unless_there_are_mig_slices(nvidia_smi):
 
 
 def test_bad_settings_are_refused():
-    for name, value in [("concurrency", 0), ("needs", {"gpu": 0.5}), ("needs", "gpu"), ("needs", {"a b": 1})]:
+    for name, value in [
+        ("concurrency", 0),
+        ("needs", {"gpu": 1.5}),
+        ("needs", {"cpu": 0.5}),
+        ("needs", "gpu"),
+        ("needs", {"a b": 1}),
+    ]:
         with pytest.raises(ValueError, match=f"{name} must be"):
             MapReduce("in", **{name: value})
     assert "as in gpu=2, not 'gpu'" in command("worker", "--resource", "gpu", check=False).stderr
@@ -103,6 +112,26 @@ def test_embedded_a_step_has_its_gpus_to_itself():
     assert {(frozenset(gpus.split(",")), said) for gpus, said in result} == {
         (frozenset(["GPU-aa", "GPU-bb"]), "the first step's process is gone")
     }
+
+
+def test_embedded_tasks_share_a_gpu_in_fractions(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5")
+    monkeypatch.setattr("mapreduce.engines.default_slots", lambda: 3)
+    job = submit(model(gated=True, needs={"gpu": 0.4}), cluster="local", slots=3)
+    until(lambda: len(list(Path().glob("began-*"))) == 2)
+    Path("open").touch()
+    assert sorted(gpus for _, gpus in {place for place, _ in job.wait()}) == ["5", "5"]
+
+
+def test_embedded_jobs_on_one_machine_share_its_gpus_out():
+    step = model(tasks=1, gated=True, needs={"gpu": 1})
+    jobs = [submit(step, cluster="local") for _ in range(3)]
+    until(lambda: len(list(Path(tempfile.gettempdir()).glob("mapreduce-gpus-*/waiting*"))) == 1)
+    Path("open").touch()
+    pairs = [pair for job in jobs for pair in job.wait()]
+    assert {gpus for (_, gpus), _ in pairs} == {"GPU-aa", "GPU-bb"}
+    for ((_, one), (start, end)), ((_, other), (other_start, other_end)) in combinations(pairs, 2):
+        assert one != other or end <= other_start or other_end <= start
 
 
 def test_embedded_a_job_that_cannot_be_served_fails_at_once():

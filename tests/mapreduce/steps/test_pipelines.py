@@ -7,10 +7,10 @@ import pytest
 
 from framework.errors import BlockLost
 from mapreduce import Items, JobFailed, Mapper, MapReduce, Reducer, Sorted, get_job, mapreduce, submit
+from mapreduce.context import task_of
 from mapreduce.formats import JsonLines, Parquet
 from mapreduce.reducers import Sum
 from mapreduce.storage.folder import Folder
-from mapreduce.tasks.calling.lifecycle import task_of
 from tests.support.jobs import add, as_pair, failure, run, words
 from tests.support.programs import rows, write
 

@@ -100,7 +100,7 @@ def test_no_record_is_blamed_for_a_batch_that_is_too_large():
     class Greedy(Sizes):
         def map_batch(self, keys, values):
             if len(values) > 40:
-                raise RuntimeError("out of memory")
+                raise RuntimeError("too many at once")
             return zip(keys, values, strict=True)
 
     message = failure(Items(range(64)), Greedy())

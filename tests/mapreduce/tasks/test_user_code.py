@@ -226,13 +226,14 @@ def test_records_are_input_only_once_however_many_steps_they_pass(capsys):
 
 @pytest.mark.parametrize("fault", ["crash", "timeout"])
 def test_a_task_that_dies_or_hangs_gets_four_tries(work, fault):
-    def mapper(_, line):
-        with open("tries", "a") as file:
-            file.write("x")
-        os.abort() if fault == "crash" else time.sleep(300)
+    class Misbehaving(Mapper):
+        def setup(self):
+            with open("tries", "a") as file:
+                file.write("x")
+            os.abort() if fault == "crash" else time.sleep(300)
 
     timeout = 1.5 if fault == "timeout" else None
-    message = failure(write("in.txt", "x"), mapper, task_timeout=timeout, cluster="local")
+    message = failure(write("in.txt", "x"), Misbehaving(), task_timeout=timeout, cluster="local")
     assert "at in.txt, after 4 tries" in message and ("task_timeout" if timeout else "SIGABRT") in message
     assert timeout or (work / "tries").read_text() == "xxxx"
 
@@ -361,11 +362,11 @@ def test_a_setup_whose_body_or_pairs_would_be_lost_is_refused(role):
 
 
 @pytest.mark.parametrize("function", [waiting, waiting_and_yielding, Waiting()])
-def test_async_code_is_refused_wherever_it_is_given(function):
-    keywords = ("mapper", "reducer", "combiner", "partitioner", "sort_key", "sort_values")
+def test_async_code_is_refused_except_in_a_mappers_calls(function):
+    keywords = ("reducer", "combiner", "partitioner", "sort_key", "sort_values")
     for options in (
         *({"reducer": add, keyword: function} for keyword in keywords),
-        *(code_with("mapper", name, function) for name in ("setup", "parse", "map", "groupby", "teardown")),
+        *(code_with("mapper", name, function) for name in ("setup", "parse", "groupby", "teardown")),
         *(code_with("reducer", name, function) for name in ("setup", "reduce", "teardown")),
     ):
         with pytest.raises(TypeError, match="must not be async"):
