@@ -35,6 +35,7 @@ from mapreduce.formats.streams.archives import archive_of
 from mapreduce.formats.streams.source import Split
 from mapreduce.planning import reuse
 from mapreduce.planning.builder import PlanBuilder
+from mapreduce.planning.calls import call_options
 from mapreduce.planning.demands import tasks_at_once
 from mapreduce.planning.limits import check_splits
 from mapreduce.planning.nodes import Input
@@ -46,6 +47,7 @@ from mapreduce.planning.splits import (
     even_out,
     helped_split_bytes,
     share_out,
+    timed_split_bytes,
     to_task,
     weight,
 )
@@ -217,14 +219,17 @@ class Inputs:
             return parse_size(config.split_size, "split_size")
         slots = tasks_at_once(config, self._builder.reuse.slots)
         usual_bytes = (helped_split_bytes if consumer.model else default_split_bytes)(input_bytes, slots)
+        calls = call_options(config)
+        if not (calls or isinstance(mapper, BatchMapper)) or (count := records()) == math.inf:
+            return usual_bytes
+        batches = count / mapper.batch_size if isinstance(mapper, BatchMapper) else count
+        if calls and calls.expected_per_s:
+            usual_bytes = timed_split_bytes(input_bytes, slots, batches / calls.expected_per_s)
         if not isinstance(mapper, BatchMapper):
             return usual_bytes
         from mapreduce.planning.batches import packed_split_bytes
 
-        count = records()
-        if count == math.inf:
-            return usual_bytes
-        return max(usual_bytes, packed_split_bytes(input_bytes, count / mapper.batch_size, slots))
+        return max(usual_bytes, packed_split_bytes(input_bytes, batches, slots))
 
 
 def is_in_memory(source: object) -> TypeGuard[Items | Finished]:

@@ -20,6 +20,7 @@ from mapreduce.tasks.arguments import Arguments, Splits
 TASKS_PER_SLOT = 4
 MAX_SPLIT_BYTES = 64 << 20
 MAX_HELPED_SPLIT_BYTES = 256 << 20
+TIMED_TASK_S, MAX_ROUNDS = 120, 200
 SLACK = 0.1  # how near to a whole number of splits or slots counts as that number
 MIN_EVENED_BYTES = 1 << 18  # the smallest piece that a task is cut into for the sake of idle slots
 MAX_FILES_PER_TASK = 2000
@@ -37,14 +38,28 @@ def _is_compressed(file: InputFile) -> bool:
 
 def default_split_bytes(input_bytes: int, slots: int) -> int:
     """Return a size that gives each slot several tasks however small the input, as the mapper may be slow."""
-    rounds = max(TASKS_PER_SLOT, math.ceil(input_bytes / (slots * MAX_SPLIT_BYTES)))
-    return max(1, math.ceil(input_bytes / (slots * rounds)))
+    return _split_bytes(input_bytes, slots, TASKS_PER_SLOT, MAX_SPLIT_BYTES)
+
+
+def timed_split_bytes(input_bytes: int, slots: int, seconds: float) -> int:
+    """Return a size for a step whose calls will take about so long in all.
+
+    Each task ends by waiting for its last calls, and one that is lost with its worker is paid for again.
+    """
+    return _split_bytes(
+        input_bytes, slots, min(math.ceil(seconds / TIMED_TASK_S), MAX_ROUNDS), MAX_SPLIT_BYTES
+    )
 
 
 def helped_split_bytes(input_bytes: int, slots: int) -> int:
     """Return a size for tasks that helpers feed. They are few, as a model waits at the start of each."""
-    rounds = math.ceil(input_bytes / (slots * MAX_HELPED_SPLIT_BYTES))
-    return max(1, math.ceil(input_bytes / (slots * max(1, rounds))))
+    return _split_bytes(input_bytes, slots, 1, MAX_HELPED_SPLIT_BYTES)
+
+
+def _split_bytes(input_bytes: int, slots: int, least_rounds: int, most_bytes: int) -> int:
+    """Return the size at which every slot gets the same number of tasks."""
+    rounds = max(1, least_rounds, math.ceil(input_bytes / (slots * most_bytes)))
+    return max(1, math.ceil(input_bytes / (slots * rounds)))
 
 
 def divide(

@@ -8,6 +8,7 @@ UNLIMITED_PERMITS = 1024
 # Each running task may begin one call early. So there is at most one for so many calls a second.
 CALLS_PER_S_PER_TASK = 20
 LEAST_TASKS = 2  # One can then go on while another waits for its last calls.
+GUESSED_CALL_S = 1.0
 WIND_DOWN_S = 60.0
 
 
@@ -25,6 +26,13 @@ class CallOptions:
     def permits(self) -> int:
         """How many equal shares of the limits there are. Each allows one call in flight."""
         return self.in_flight or (ASYNC_IN_FLIGHT if self.has_async else UNLIMITED_PERMITS)
+
+    @property
+    def expected_per_s(self) -> float | None:
+        """A guess at how many calls will end in a second, or None if they are made one after another."""
+        return self.rate_per_s or (
+            self.permits / GUESSED_CALL_S if self.in_flight or self.has_async else None
+        )
 
     @property
     def most_tasks(self) -> int:
