@@ -48,7 +48,8 @@ def _job(bench: Bench, output: Path, records: int, limit_per_s: float, **options
     lines = [f"record {number}" for number in range(records)]
     source = output.with_name("input.txt")
     source.write_text("".join(f"{line}\n" for line in lines))
-    with running(Service(limit_per_s, hangs_on=lines[records // 3], seed=bench.seed)) as service:
+    # If the record that hangs were a task's last, the job's time would only show `record_timeout`.
+    with running(Service(limit_per_s, hangs_on=lines[records // 5], seed=bench.seed)) as service:
         yield Job(source, output, service, options)
     if list(answers.lines(output)) != [f"{line.upper()}\n".encode() for line in lines]:
         raise Failed("the answers are not those of the records")
