@@ -26,7 +26,7 @@ from mapreduce.tasks.wrappers.base import runs_users_code
 
 if TYPE_CHECKING:
     from mapreduce.storage.memos import Memo
-    from mapreduce.tasks.calling.replaying import Replay
+    from mapreduce.tasks.reuse.replaying import Replay
 
 
 @frozen
@@ -121,7 +121,7 @@ class MapOperator(Producer):
     def _replay_if_begun(self) -> "Replay | None":
         """Return what saves and replays the mapper's calls, once the task has run for long enough."""
         if self._savepoint and not self._replay and self._savepoint.has_begun:
-            from mapreduce.tasks.calling.replaying import Replay
+            from mapreduce.tasks.reuse.replaying import Replay
 
             self._replay = Replay(self._savepoint, self._settings.allowance.step, self._task)
         return self._replay

@@ -35,13 +35,13 @@ from mapreduce.core.native import Collector, Loop
 from mapreduce.tasks.calling.errors import is_signal, nowhere, user_code
 from mapreduce.tasks.calling.guard import Guard
 from mapreduce.tasks.calling.holding import HeldRecords
-from mapreduce.tasks.calling.replaying import Mark, Outcome
 from mapreduce.tasks.concurrent import threads
 from mapreduce.tasks.concurrent.caller import Caller, Group, Piece, TurnedAway
 from mapreduce.tasks.concurrent.gate import Gate
 from mapreduce.tasks.concurrent.memo import OpenMemo
 from mapreduce.tasks.concurrent.options import WIND_DOWN_S, CallOptions
 from mapreduce.tasks.operators.base import MapOperator
+from mapreduce.tasks.reuse.replaying import Mark, Outcome
 
 ASK_EVERY_S = 0.02
 SAVE_EVERY_S = 0.4

@@ -3,7 +3,7 @@
 Once a task has run for a while, it appends the result of each call of a slow mapper to a file among the kept
 tasks. Every so often it writes a record beside that, as for a finished task, and the two are a **savepoint**.
 A task that resumes from one reads its input again, and replays each result whose records are the same
-(`calling/replaying.py`).
+(`replaying.py`).
 """
 
 import time

@@ -9,8 +9,7 @@ import pytest
 import mapreduce as mr
 from mapreduce import BatchMapper, JobFailed, Mapper, MapReduce
 from mapreduce.reducers import Sum
-from mapreduce.tasks.calling import replaying
-from mapreduce.tasks.reuse import savepoints
+from mapreduce.tasks.reuse import replaying, savepoints
 from tests.support.programs import write
 from tests.support.service import AskAndWait, running_service
 
