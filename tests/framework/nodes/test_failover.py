@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from framework.system.locks import lock
-from mapreduce import get_job, mapreduce, submit
+from mapreduce import Items, MapReduce, get_job, mapreduce, submit
 from mapreduce.errors import JobCancelled, JobFailed
 from tests.support.cluster import ended
 from tests.support.gates import FILES, Gate, word_count
@@ -103,6 +103,7 @@ def test_a_second_and_third_failover_work_as_the_first_did(cluster, work, undist
         backup.until_logged(f"epoch {epoch}")
         master, backup = backup, cluster.start("master", "--port", 0).until_logged("joined as a backup")
         cluster.until_status(lambda status: status.backups and status.workers)
+        submit(MapReduce(Items([0]))).cancel()  # It is acknowledged only once the backup has caught up.
     assert finish(job, gate) == undisturbed
     assert len(gate.notes("maps")) == FILES
     assert (until(cluster.status).epoch, len(cluster.job(job.id).takeovers)) == (4, 3)
