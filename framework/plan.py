@@ -268,9 +268,14 @@ class Assignment(Struct, frozen=True):
     ways: int | None = None  # with an aligned read, how many tasks of the stage share one earlier task
     has_crashed: bool = False  # The process of an earlier attempt at this task has died.
     cores: int = 1  # its share of the worker's slots, if tasks like it took all of a resource
+    is_helper: bool = False  # It does part of the work for another attempt, whose process has started it.
     # The executor fills in the rest.
     linked_bytes: int = 0  # the size of the job's freed blocks that hard links keep on its disk
     interruptions: tuple[Interruption, ...] = ()  # of this attempt's earlier processes
+
+    @property
+    def follows_a_crash(self) -> bool:
+        return self.has_crashed or bool(self.interruptions)
 
 
 class HotKey(Struct, frozen=True, array_like=True):

@@ -16,11 +16,16 @@ if TYPE_CHECKING:
         from_items,
         from_step,
         read,
+        read_arrow,
         read_csv,
+        read_delta,
         read_files,
         read_jsonl,
         read_parquet,
+        read_sql,
         read_text,
+        read_warc,
+        read_webdataset,
     )
 
 __all__ = ["BatchMapper", "Items", "MapReduce", "Mapper", "Reducer", "Sorted", "TableMapper", "context"]
@@ -28,6 +33,7 @@ __all__ += ["Job", "JobCancelled", "JobFailed", "Result", "Status"]
 __all__ += ["explain", "get_job", "mapreduce", "submit"]
 __all__ += ["Dataset", "from_items", "from_step", "read"]
 __all__ += ["read_csv", "read_files", "read_jsonl", "read_parquet", "read_text"]
+__all__ += ["read_arrow", "read_delta", "read_sql", "read_warc", "read_webdataset"]
 
 # The other names that are imported late are the functions that make datasets.
 _MODULES = {

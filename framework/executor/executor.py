@@ -71,10 +71,9 @@ class _Slot:
     load: Load = field(default_factory=Load)
 
     def __post_init__(self) -> None:
-        self.desk = Permits(self._report_progress)
-        self.reporting = (
-            threading.Lock()
-        )  # The tracker must get its reports in the order that they were made.
+        self.permits_held = Permits(self._report_progress)
+        # The tracker must get its reports in the order that they were made.
+        self.reporting = threading.Lock()
 
     def pull(self, sources: Sequence[Location], numbers: range, into: Path) -> list[Block]:
         return self.network.pull(self.attempt.job, sources, numbers, into, self.stopped)
@@ -88,10 +87,10 @@ class _Slot:
 
     def _report_progress(self) -> None:
         with self.reporting:
-            self.report(Progress(self.attempt, self.done_bytes, self.load, holding=self.desk.holding))
+            self.report(Progress(self.attempt, self.done_bytes, self.load, holding=self.permits_held.holding))
 
     def permits(self, use: Use) -> int | None:
-        return self.desk.exchange(use)
+        return self.permits_held.exchange(use)
 
     def watch(self) -> None:
         """Do nothing, since this is asked only by a task that has no process of its own to end."""
@@ -162,7 +161,7 @@ class Executor:
                 self._run(self._jobs[order.assignment.attempt.job], order)
             case Allow() if self._template and (job := self._jobs.get(order.job)):
                 if slot := job.slots.get(order.attempt):
-                    slot.desk.obey(order)
+                    slot.permits_held.obey(order)
             case Adopt(result=TaskResult(attempt=attempt)):
                 self._start(self._jobs[attempt.job], attempt, partial(self._adopt, order))
             case Drop() if job := self._jobs.get(order.job):
@@ -263,7 +262,7 @@ class Executor:
         demand, gpus = assignment.demand, tuple[str, ...]()
         if self._template is None:
             # No other attempt can run meanwhile.
-            slot.desk.obey(Allow(slot.attempt.job, slot.attempt.id, demand.permits if demand else 0))
+            slot.permits_held.obey(Allow(slot.attempt.job, slot.attempt.id, demand.permits if demand else 0))
             return _as_reported(run_attempt(assignment, job.site, slot), slot.attempt)
         if demand and GPU in demand.needs:
             amount = demand.needs[GPU]
@@ -279,10 +278,8 @@ class Executor:
                 return _as_reported(outcome, slot.attempt)
             process.close()
             shutil.rmtree(scratch_of(job.site, slot.attempt.id), ignore_errors=True)
-            process, assignment = (
-                None,
-                replace(assignment, interruptions=(*assignment.interruptions, outcome)),
-            )
+            process = None
+            assignment = replace(assignment, interruptions=(*assignment.interruptions, outcome))
 
     def _run_in(self, process: TaskProcess, assignment: Assignment, slot: _Slot) -> Outcome:
         with self._lock:

@@ -89,7 +89,7 @@ class Use(Struct, frozen=True, array_like=True):
 
     wanted: int = 0
     held: int = 0  # It keeps those that are in use, even once it is allowed fewer.
-    holds_back: bool = False  # No attempt of its step should have any for now.
+    pause_s: float = 0  # Each new value asks that no attempt of its step have any for so long.
 
 
 class Holding(Struct, frozen=True, array_like=True):

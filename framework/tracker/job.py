@@ -54,6 +54,7 @@ class TrackedJob:
         self.spares: dict[tuple[int, int], tuple[str, Attempt]] = {}
         self.warm = Counter[tuple[str, str]]()  # idle task processes, by worker and `Demand.setup`
         self.waiting: tuple[str, ...] = ()  # a line for each need that no worker meets
+        self.paused_until: dict[str, float] = {}  # by step: until when its attempts get no permits
         self.holdup: Holdup | None = None
         self.ending: Ending | None = None  # With one, it starts no more attempts.
         self._progress = ProgressMeter()

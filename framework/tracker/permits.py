@@ -17,22 +17,30 @@ from framework.tracker.job import TrackedJob
 from framework.tracker.tasksets import Running
 
 
-def deal_permits(job: TrackedJob) -> Iterator[Tell]:
+def deal_permits(job: TrackedJob, now: float) -> Iterator[Tell]:
     """Yield the orders that bring each attempt nearer to its share."""
     by_step = defaultdict[tuple[str, int], list[Running]](list)
     for running in job.running.values():
         demand = job.demand_of(running.attempt.stage)
         if demand and demand.permits:
             by_step[demand.step, demand.permits].append(running)
-    for (_, permits), attempts in by_step.items():
-        yield from _deal(permits, attempts)
+    for (step, permits), attempts in by_step.items():
+        # A pause outlasts the attempt that has asked for it.
+        until = max(job.paused_until.get(step, now), *(now + _new_pause_s(running) for running in attempts))
+        job.paused_until[step] = until
+        yield from _deal(permits, attempts, is_paused=now < until)
 
 
-def _deal(permits: int, attempts: list[Running]) -> Iterator[Tell]:
+def _new_pause_s(running: Running) -> float:
+    """Return the pause that an attempt has asked for since the last call, or 0."""
+    before_s, running.heeded_pause_s = running.heeded_pause_s, running.holding.use.pause_s
+    return 0 if running.heeded_pause_s == before_s else running.heeded_pause_s
+
+
+def _deal(permits: int, attempts: list[Running], *, is_paused: bool) -> Iterator[Tell]:
     free = permits - sum(map(_taken, attempts))
-    is_held_back = any(running.holding.use.holds_back for running in attempts)
     wants = [running.holding.use.wanted for running in attempts]
-    for running, share in zip(attempts, fair_shares(0 if is_held_back else permits, wants), strict=True):
+    for running, share in zip(attempts, fair_shares(0 if is_paused else permits, wants), strict=True):
         taken = _taken(running)
         allowed = min(share, taken + max(free, 0))
         is_told = running.holding.allowed == running.allowed
@@ -54,9 +62,14 @@ def fair_shares(permits: int, wants: Sequence[int]) -> list[int]:
     """
     shares = [0] * len(wants)
     wanting = sorted((place for place, want in enumerate(wants) if want), key=wants.__getitem__)
-    for most in (wants, [permits] * len(wants)):
+
+    def share_out(caps: Sequence[int]) -> None:
+        left = permits - sum(shares)
         for served, place in enumerate(wanting):
-            more = min(most[place], permits // (len(wanting) - served))
+            more = min(caps[place], left // (len(wanting) - served))
             shares[place] += more
-            permits -= more
+            left -= more
+
+    share_out(wants)
+    share_out([permits] * len(wants))
     return shares

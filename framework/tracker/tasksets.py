@@ -32,6 +32,7 @@ class Running(Struct, eq=False):
     load: Load = Load()
     holding: Holding = Holding()  # as it has last reported
     allowed: int = 0  # the permits that it was last told of
+    heeded_pause_s: float = 0  # the latest that it has asked for
 
     def note(self, progress: Progress) -> None:
         """Take in what the attempt has reported of its progress."""

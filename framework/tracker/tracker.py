@@ -106,7 +106,7 @@ class JobsTracker:
         self._placement.fill(jobs, now)
         for job in jobs:
             if job.has_permits:
-                self._effects += deal_permits(job)
+                self._effects += deal_permits(job, now)
         if is_tick:
             self._placement.speculate(jobs, now)
             self._copier.order_copies(jobs, now)

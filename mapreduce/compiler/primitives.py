@@ -43,6 +43,8 @@ class Primitives(Statements):
         function = self._called(node)
         if function is None or self.is_helper(node):
             return super().call(node)
+        if function is primitives.is_true:  # A compiled function makes no coroutine.
+            return self.value(node.args[0])
         if isinstance(function, primitives.Getter):
             return self._fields(function, self.value(node.args[0]))
         if any(function is each for each in _OPERATIONS):

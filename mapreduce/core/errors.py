@@ -35,6 +35,9 @@ class DamagedFrame(ValueError):
     """Bytes that are not what the core wrote: they end early, or hold something impossible."""
 
 
+ASYNC_HINT = "A function that returns a coroutine must itself be `async def`, or be given in_flight=."
+
+
 def iterate_pairs(emitted: Any) -> Iterator[Any]:
     """Return an iterator of the pairs that a mapper returned.
 

@@ -18,13 +18,18 @@ from mapreduce.core.views import copier_of
 loads = pickle.loads
 
 
-def dumps(data: Any, buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None) -> bytes:
+def dumps(
+    data: Any,
+    buffer_callback: Callable[[pickle.PickleBuffer], bool] | None = None,
+    reducers: dict[type, Callable[[Any], Any]] | None = None,
+) -> bytes:
     """Return a pickle of the data, by cloudpickle if pickle fails, or raise Unpicklable.
 
-    `buffer_callback` is as in pickle, but is not asked about what goes to cloudpickle.
+    `buffer_callback` is as in pickle, and `reducers` add to its dispatch table. Neither goes to cloudpickle.
     """
     try:
-        return _dump(data, _without_views(pickle.Pickler), vars(copyreg)["dispatch_table"], buffer_callback)
+        table = vars(copyreg)["dispatch_table"] | (reducers or {})
+        return _dump(data, _without_views(pickle.Pickler), table, buffer_callback)
     except Exception:
         import cloudpickle  # for lambdas, and objects of classes that were made inside a function
 

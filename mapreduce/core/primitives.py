@@ -7,10 +7,11 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 from operator import itemgetter
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.core import folding
-from mapreduce.core.errors import BadValue, short_repr
+from mapreduce.core.errors import BadPair, BadValue, short_repr
 from mapreduce.core.native import encode_key
 
 if TYPE_CHECKING:
@@ -29,6 +30,14 @@ def field(record: Any, name: Name) -> Any:
         return folding.field_of(record, name)
     except BadValue:
         raise LookupError(f"the record has no field {name!r}") from None
+
+
+def is_true(answer: Any) -> Any:
+    """Return a predicate's answer. A coroutine is refused, since it would count as true."""
+    if type(answer) is CoroutineType:
+        answer.close()
+        raise BadPair("the filter gave a 'coroutine', and not true or false")
+    return answer
 
 
 class Getter:

@@ -33,6 +33,7 @@ from mapreduce.tasks.wrappers.groups import Counted, FirstRecord, GroupMapping
 
 if TYPE_CHECKING:
     from mapreduce.client.result import Result
+    from mapreduce.formats.delta import Mode
 
 _T = TypeVar("_T", covariant=True)
 _U = TypeVar("_U")
@@ -368,6 +369,42 @@ class Dataset(Records, Generic[_T]):
     def write_parquet(self, path: PathLike, *, run: bool = True, **keywords: Any) -> Any:
         """Write a row of Parquet for each record, with a column for each field. See `Parquet` and `write`."""
         return self._write_as(formats.Parquet, "write_parquet", path, run, keywords)
+
+    @overload
+    def write_arrow(self, path: PathLike, *, run: Literal[True] = ..., **keywords: Any) -> Result: ...
+    @overload
+    def write_arrow(self, path: PathLike, *, run: Literal[False], **keywords: Any) -> Step: ...
+    def write_arrow(self, path: PathLike, *, run: bool = True, **keywords: Any) -> Any:
+        """Write a row of Arrow IPC for each record. See `ArrowIpc` and `write`."""
+        return self._write_as(formats.ArrowIpc, "write_arrow", path, run, keywords)
+
+    @overload
+    def write_delta(
+        self, path: PathLike, mode: Mode = ..., *, run: Literal[True] = ..., **keywords: Any
+    ) -> Result: ...
+    @overload
+    def write_delta(
+        self, path: PathLike, mode: Mode = ..., *, run: Literal[False], **keywords: Any
+    ) -> Step: ...
+    def write_delta(self, path: PathLike, mode: Mode = "create", *, run: bool = True, **keywords: Any) -> Any:
+        """Write the records as rows of a Delta Lake table, in one transaction. See `Delta` and `write`."""
+        return self._write_as(formats.Delta, "write_delta", path, run, keywords | {"mode": mode})
+
+    @overload
+    def write_webdataset(self, path: PathLike, *, run: Literal[True] = ..., **keywords: Any) -> Result: ...
+    @overload
+    def write_webdataset(self, path: PathLike, *, run: Literal[False], **keywords: Any) -> Step: ...
+    def write_webdataset(self, path: PathLike, *, run: bool = True, **keywords: Any) -> Any:
+        """Write each dict of `__key__`, and data by extension, as a sample. See `WebDataset` and `write`."""
+        return self._write_as(formats.WebDataset, "write_webdataset", path, run, keywords)
+
+    @overload
+    def write_files(self, path: PathLike, *, run: Literal[True] = ..., **keywords: Any) -> Result: ...
+    @overload
+    def write_files(self, path: PathLike, *, run: Literal[False], **keywords: Any) -> Step: ...
+    def write_files(self, path: PathLike, *, run: bool = True, **keywords: Any) -> Any:
+        """Write each record's `data` to the file at its `path` within a folder. See `Files` and `write`."""
+        return self._write_as(formats.Files, "write_files", path, run, keywords)
 
     def _write_as(
         self,

@@ -1,6 +1,6 @@
 """The functions that make a dataset. None reads anything until the dataset is run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
 from mapreduce import formats
@@ -58,6 +58,58 @@ def read_parquet(path: Paths, *, path_field: str | None = None, **keywords: Any)
     return _read("read_parquet", path, formats.Parquet(**keywords), path_field, options)
 
 
+def read_arrow(path: Paths, *, path_field: str | None = None, **keywords: Any) -> Dataset[dict[str, Any]]:
+    """Read each row of some Arrow IPC or Feather files as a dict. The keywords are as for `read_parquet`."""
+    options = taken_from(keywords, ReadKeywords)
+    return _read("read_arrow", path, formats.ArrowIpc(**keywords), path_field, options)
+
+
+def read_delta(
+    path: PathLike,
+    version: int | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    **keywords: Unpack[ReadKeywords],
+) -> Dataset[dict[str, Any]]:
+    """Read each row of a Delta Lake table as a dict. `version` is by default the latest when a job starts."""
+    options = checked(keywords, ReadKeywords, "read_delta")
+    return _read("read_delta", path, formats.Delta(version=version, columns=columns), None, options)
+
+
+def read_sql(
+    url: PathLike,
+    table_or_query: str,
+    split_by: str | None = None,
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    **keywords: Unpack[ReadKeywords],
+) -> Dataset[dict[str, Any]]:
+    """Read each row of a database's table, or of a query, as a dict.
+
+    Tasks read ranges of the column `split_by`, which by default is a table's primary key. `parameters` are
+    bound to a query's `:names`.
+    """
+    rows = formats.Sql(url, table_or_query, split_by, parameters=parameters)
+    return Dataset(
+        Reading(label_of("read_sql"), rows, has_tables=False, **checked(keywords, ReadKeywords, "read_sql"))
+    )
+
+
+def read_warc(
+    path: Paths, *, path_field: str | None = None, **keywords: Unpack[ReadKeywords]
+) -> Dataset[dict[str, Any]]:
+    """Read each page of some WARC or WET files as a dict: `url`, `date`, `content_type`, `status`, `data`."""
+    return _read("read_warc", path, formats.Warc(), path_field, checked(keywords, ReadKeywords, "read_warc"))
+
+
+def read_webdataset(
+    path: Paths, *, path_field: str | None = None, **keywords: Unpack[ReadKeywords]
+) -> Dataset[dict[str, Any]]:
+    """Read each sample of some WebDataset shards as a dict of `__key__`, and bytes by extension."""
+    options = checked(keywords, ReadKeywords, "read_webdataset")
+    return _read("read_webdataset", path, formats.WebDataset(), path_field, options)
+
+
 def read_files(path: Paths, *, binary: bool = True, **keywords: Any) -> Dataset[dict[str, Any]]:
     """Read each file as a dict of its `path` and its `data`, which is bytes, or with `binary=False` text.
 
@@ -99,7 +151,7 @@ def _read(
             raise TypeError(f"path_field must be a field's name, not {path_field!r}")
         return Dataset(Operation(_checked(path), WithPath(label, path_field), reader=reader, **options))
     # JSON Lines has no header, so only a look at all its records can find a table's columns.
-    has_tables = type(reader).__name__ in ("Csv", "Parquet", "Lines") or bool(
+    has_tables = type(reader).__name__ in ("ArrowIpc", "Csv", "Delta", "Parquet", "Lines") or bool(
         getattr(reader, "column_types", None)
     )
     return Dataset(Reading(label, _checked(path), has_tables=has_tables, reader=reader, **options))

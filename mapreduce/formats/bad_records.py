@@ -2,11 +2,12 @@
 
 import base64
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from mapreduce.config import Pair
+from mapreduce.config import Code, Pair
 from mapreduce.core.errors import Unpicklable
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.formats.base.reader import Batch, LineReader
@@ -47,6 +48,13 @@ def _is_exactly(read: Any, value: Any) -> bool:
 
 class BadRecords(LineReader):
     """Reads a folder that `bad_records=` has written. It gives each key and record as the mapper got them."""
+
+    @property
+    def _classes(self) -> frozenset[type]:
+        """The main program's classes that a record may have, whose definitions must travel with the job."""
+        own = (each for each in vars(sys.modules["__main__"]).values() if isinstance(each, type))
+        data = (kind for kind in own if not (issubclass(kind, Code) or "__call__" in dir(kind)))
+        return frozenset(kind for kind in data if kind.__module__ == "__main__")
 
     def batches(self, source: Source) -> Iterator[Batch]:
         source.wants = Wants()  # The fields that are wanted are the record's, and not its line's.

@@ -13,6 +13,8 @@ class WholeFile(Reader):
     With `unpack=False`, archives and compressed files are taken as they are stored.
     """
 
+    takes_whole_files = True
+
     def __init__(self, *, binary: bool = False, unpack: bool = True) -> None:
         if not (binary or unpack):
             raise ValueError("unpack=False needs binary=True")
@@ -26,6 +28,8 @@ class WholeFile(Reader):
 
 class Html(Reader):
     """Reads each file as one record: (its path; the text that a browser shows, a line for each block)."""
+
+    takes_whole_files = True
 
     def batches(self, source: Source) -> Iterator[Batch]:
         from mapreduce.formats.html import html_text

@@ -25,15 +25,15 @@ Reduce = Callable[[Any, int], Any]
 
 def write_items(
     items: Iterable[Any], file: BinaryIO, classes: set[type], reduce: Reduce
-) -> tuple[list[int], int]:
-    """Write the items, and return the offset of each frame and the number of items.
+) -> tuple[dict[int, int], int]:
+    """Write the items. Return how many come before each frame, by its offset, and how many there are.
 
     The classes and functions that they refer to are added to `classes`, since that code must travel too.
     The first frames are small, so that a few slow items still spread over the slots.
     """
-    offsets, remaining, number, step = [], iter(items), 1, 1
+    offsets, remaining, number, step = {}, iter(items), 1, 1
     while chunk := list(islice(remaining, step)):
-        offsets.append(file.tell())
+        offsets[file.tell()] = number - 1
         size_bytes = file.write(_dumps((number, chunk), classes, reduce))
         number += len(chunk)
         step = max(1, min(number // 64, len(chunk) * FRAME_BYTES // size_bytes))

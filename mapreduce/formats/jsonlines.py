@@ -5,15 +5,17 @@ In this file, `partition` holds the columns that a file gets from its Hive folde
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from functools import partial
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 import msgspec
 
 from mapreduce.formats.base.reader import Batch, LineReader, parsed_lines
-from mapreduce.formats.base.writer import AUTO, PairBatch, Table, Unwritable
+from mapreduce.formats.base.writer import AUTO, PairBatch, PartKeywords, Table, Unwritable
 from mapreduce.formats.columns.hive import HiveColumns
 from mapreduce.formats.columns.partitions import typed_partition
 from mapreduce.formats.columns.table_writer import (
@@ -24,7 +26,15 @@ from mapreduce.formats.columns.table_writer import (
     Treatment,
     treatment_table,
 )
-from mapreduce.formats.columns.typed import Types, checked_types, converted, from_json, typed_row
+from mapreduce.formats.columns.typed import (
+    Types,
+    checked_types,
+    converted,
+    from_json,
+    has_decimals,
+    typed_row,
+    with_decimals,
+)
 from mapreduce.formats.streams.source import Source
 from mapreduce.formats.values.jsonable import NoJsonForm, record_fields, to_json, to_json_lines
 
@@ -51,8 +61,9 @@ class JsonLines(LineReader, TableWriter):
         compression: str | None = AUTO,
         partition_by: Columns | None = None,
         like_input: bool = False,
+        **parts: Unpack[PartKeywords],
     ) -> None:
-        super().__init__(key, value, compression, partition_by, like_input)
+        super().__init__(key, value, compression, partition_by, like_input, **parts)
         self.column_types = checked_types(types, nested=True)
 
     def batches(self, source: Source) -> Iterator[Batch]:
@@ -64,7 +75,7 @@ class JsonLines(LineReader, TableWriter):
                 yield from _viewed(source, number, run)
                 continue
             for first, lines in source.lines_of(number, run):
-                for batch in parsed(source, first, lines, partition):
+                for batch in parsed(source, first, lines, partition, self.column_types):
                     yield from converted(source, batch, convert) if self.column_types else [batch]
 
     def folder_fields(self, source: Source) -> dict[str, Any]:
@@ -106,13 +117,21 @@ def _viewed(source: Source, first: int, lines: "LineRecords") -> Iterator[Batch]
     yield from parsed(source, first + start, list(map(lines.line, range(start, len(lines)))), {})
 
 
-def parsed(source: Source, first: int, lines: list[str], partition: HiveColumns) -> Iterator[Batch]:
-    """Yield the records of lines that are numbered from `first`. Objects get the columns of `partition`."""
+def parsed(
+    source: Source, first: int, lines: list[str], partition: HiveColumns, types: Types | None = None
+) -> Iterator[Batch]:
+    """Yield the records of lines that are numbered from `first`. Objects get the columns of `partition`.
+
+    Numbers that `types` makes Decimals keep all their digits.
+    """
     batches: Iterable[Batch]
     try:
-        batches = [_all_at_once(source, first, lines)]
+        if has_decimals(types):
+            batches = _one_by_one(source, first, lines, partial(_parse_exactly, types))
+        else:
+            batches = [_all_at_once(source, first, lines)]
     except (ValueError, RecursionError):
-        batches = _one_by_one(source, first, lines)
+        batches = _one_by_one(source, first, lines, _parse)
     for batch in batches:
         yield batch._replace(records=_with_partition(batch.records, partition)) if partition else batch
 
@@ -124,14 +143,24 @@ def _all_at_once(source: Source, first: int, lines: list[str]) -> Batch:
     return Batch(records, place=lambda index: source.quote(first + index, lines[index]), length=len(lines))
 
 
-def _one_by_one(source: Source, first: int, lines: list[str]) -> Iterator[Batch]:
+def _one_by_one(source: Source, first: int, lines: list[str], parse: Callable[[str], Any]) -> Iterator[Batch]:
     """Return the records of these lines, passing over blank ones and rejecting bad ones."""
     # Where files were joined, a line may begin with a byte-order mark.
     unmarked = (line.removeprefix("\ufeff") for line in lines)
     filled = [(number, line) for number, line in enumerate(unmarked, first) if line.strip()]
     if len(filled) < len(lines):
         source.stats["blank_lines"] += len(lines) - len(filled)
-    return parsed_lines(source, filled, lambda line: (source.path, _parse(line)))
+    return parsed_lines(source, filled, lambda line: (source.path, parse(line)))
+
+
+def _parse_exactly(types: Types | None, line: str) -> Any:
+    return with_decimals(types, _parse(line), json.loads(line, parse_float=_decimal))
+
+
+def _decimal(text: str) -> Any:
+    with suppress(InvalidOperation):  # Its exponent is too large. As a string it will be refused.
+        return Decimal(text)
+    return text
 
 
 def _parse(line: str) -> Any:

@@ -70,7 +70,7 @@ class Frames(Writer):
 class StoredFrames(Reader):
     """Reads a part that `Frames` has written."""
 
-    classes: frozenset[type]  # the user's that it names, whose definitions must travel with the job
+    _classes: frozenset[type]  # the user's that it names, whose definitions must travel with the job
 
     unpack = False
 

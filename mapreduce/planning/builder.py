@@ -88,7 +88,11 @@ class PlanBuilder:
         """List the files of one input."""
         patterns = list(patterns)
         self.storage.copies |= {os.fspath(each): each.file for each in patterns if isinstance(each, Copy)}
-        files = self._list(tuple(os.fspath(pattern) for pattern in patterns))
+        return self.count_as_input(self._list(tuple(os.fspath(pattern) for pattern in patterns)))
+
+    def count_as_input(self, files: list[InputFile]) -> list[InputFile]:
+        """Note that tasks will read these files, and return them."""
+        self.files |= {file.location: file for file in files}
         self._inputs.update(file.location for file in files)
         self.descriptor.files = len(self._inputs)
         self.descriptor.file_reads += len(files)
@@ -118,6 +122,7 @@ class PlanBuilder:
         origin: Origin,
         overwrite: Overwrite,
         partition_by: Sequence[str] = (),
+        claim: Callable[[OutputRequest, StorageClient], Output] = open_output,
     ) -> Output:
         """Check that the job may write an output, and open it. Call this once all input is listed.
 
@@ -145,7 +150,7 @@ class PlanBuilder:
             outlives_client=self.engine.outlives_client,
         )
         with self.uninterrupted():  # An output that is not in the list would never be abandoned.
-            outputs.append(open_output(request, self.storage))
+            outputs.append(claim(request, self.storage))
         return outputs[-1]
 
     def check_apart(self, memo: str) -> str:

@@ -6,11 +6,11 @@ import os
 from msgspec.structs import replace
 
 from framework.plan import Demand
-from mapreduce.config import CALL_KEYWORDS, BatchMapper, Mapper, MapReduce, Step, TableMapper
+from mapreduce.config import CALL_KEYWORDS, Mapper, MapReduce, Step, TableMapper
 from mapreduce.errors import JobFailed
 from mapreduce.sizes import parse_rate
 from mapreduce.tasks.concurrent.options import WIND_DOWN_S, CallOptions
-from mapreduce.tasks.wrappers.base import Wrapper
+from mapreduce.tasks.wrappers.base import Wrapper, called_by
 
 
 def is_async(function: object) -> bool:
@@ -23,9 +23,7 @@ def maps_async(mapper: object) -> bool:
         return False
     if isinstance(mapper, Wrapper) and not mapper.may_be_concurrent:
         return False
-    function: object = mapper.map_batch if isinstance(mapper, BatchMapper) else mapper.map
-    if isinstance(mapper, Wrapper):
-        function = mapper.function
+    function = called_by(mapper)
     kind = function if isinstance(function, type) else type(function)
     return is_async(function) or is_async(inspect.getattr_static(kind, "__call__", None))
 

@@ -11,9 +11,14 @@ import msgspec
 from mapreduce.planning.old_descriptors import upgrade
 from mapreduce.storage.output import Output
 
-# The class of each kind of output, by tag. Each is imported only for a job that has one, since two of them
+# The class of each kind of output, by tag. Each is imported only for a job that has one, since most of them
 # are slow to import.
-_OUTPUTS = {"folder": "folder:Folder", "bucket": "bucket:Bucket", "store": "store.output:StoreFolder"}
+_OUTPUTS = {
+    "folder": "storage.folder:Folder",
+    "bucket": "storage.bucket:Bucket",
+    "store": "storage.store.output:StoreFolder",
+    "delta": "formats.delta.output:DeltaOutput",
+}
 
 
 class Trial(msgspec.Struct):
@@ -64,6 +69,6 @@ class JobDescriptor(msgspec.Struct, tag="job"):
                     "jobs": [output["replaces"]] if output["replaces"] else [],
                 }
             module, name = _OUTPUTS[output.pop("type")].split(":")
-            kind = getattr(import_module(f"mapreduce.storage.{module}"), name)
+            kind = getattr(import_module(f"mapreduce.{module}"), name)
             descriptor.outputs.append(msgspec.convert(output, kind, dec_hook=lambda _, path: Path(path)))
         return descriptor

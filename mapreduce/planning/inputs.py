@@ -57,6 +57,7 @@ from mapreduce.storage import local
 from mapreduce.storage.copies import Copy
 from mapreduce.storage.inputs import InputFile
 from mapreduce.tasks.arguments import Splits
+from mapreduce.tasks.calling.bad_records import MOST_FIRST_BAD
 from mapreduce.tasks.feeds.files import FileFeed
 from mapreduce.tasks.feeds.line_numbers import Surveyed
 
@@ -106,7 +107,13 @@ class Inputs:
         split_bytes = math.inf
         if may_split(config, mapper) and not limit:
             split_bytes = self._split_bytes(consumer, file.size_bytes, lambda: count)
-        starts = [next(run) for _, run in groupby(offsets, lambda offset: offset // split_bytes)]
+        # The first frames are small, and so have more bytes for each item. For calls it is items that count.
+        by_items = config.split_size is None and (call_options(config) or config.bad_records)
+
+        def task_of(offset: int) -> float:
+            return (offsets[offset] * file.size_bytes / count if by_items else offset) // split_bytes
+
+        starts = [next(run) for _, run in groupby(offsets, task_of)]
         splits = [Split(file, start, end) for start, end in pairwise([*starts, file.size_bytes])]
         reader = ItemReader(are_pairs=isinstance(source, Finished))
         feed = FileFeed(reader, config.encoding, config.errors, named=False)
@@ -118,13 +125,14 @@ class Inputs:
         """List the files of a source, choose their reader, and divide them among tasks."""
         builder, (config, mapper, _) = self._builder, consumer
         patterns = _patterns_of(source, config)
-        if mapper._reads_in_given_order:
+        reader = _reader(config, source)
+        if found := reader.find(list(map(os.fspath, patterns)), builder.storage):
+            reader, files = found[0], builder.count_as_input(found[1])
+        elif mapper._reads_in_given_order:
             files = [file for pattern in patterns for file in builder.list_files([pattern])]
         else:
             files = builder.list_files(patterns)
-        reader = _reader(config, source)
-        if isinstance(reader, StoredFrames):
-            builder.classes |= reader.classes
+        builder.classes |= getattr(reader, "_classes", frozenset())
         most_bytes = limit * TRIAL_RECORD_BYTES if limit else sys.maxsize
         if isinstance(mapper, TableMapper):
             from mapreduce.planning.tables import table_reader
@@ -220,11 +228,16 @@ class Inputs:
         slots = tasks_at_once(config, self._builder.reuse.slots)
         usual_bytes = (helped_split_bytes if consumer.model else default_split_bytes)(input_bytes, slots)
         calls = call_options(config)
-        if not (calls or isinstance(mapper, BatchMapper)) or (count := records()) == math.inf:
+        if (
+            not (calls or config.bad_records or isinstance(mapper, BatchMapper))
+            or (count := records()) == math.inf
+        ):
             return usual_bytes
         batches = count / mapper.batch_size if isinstance(mapper, BatchMapper) else count
         if calls and calls.expected_per_s:
             usual_bytes = timed_split_bytes(input_bytes, slots, batches / calls.expected_per_s)
+        if config.bad_records:  # The first task must have enough records to tell that all are bad.
+            usual_bytes = max(usual_bytes, math.ceil(input_bytes / max(slots, count / (2 * MOST_FIRST_BAD))))
         if not isinstance(mapper, BatchMapper):
             return usual_bytes
         from mapreduce.planning.batches import packed_split_bytes
@@ -277,6 +290,8 @@ def surveys_of(feed: FileFeed, tasks: Sequence[Sequence[Split]]) -> tuple[Task, 
 
 
 def _reader(config: MapReduce, source: Any) -> Reader:
+    if isinstance(source, Reader):  # It is a database, which has no files.
+        return source
     if not isinstance(config.reader, Mapping):
         return cast(Reader, config.reader or Lines())
     if unknown := [name for name in config.reader if name not in config.mappers()]:

@@ -90,4 +90,6 @@ def _open_output(step: Step, write: Write, builder: PlanBuilder) -> Output:
     if (folder := config.output_folder) is None:
         return builder.open_output(None, origin, overwrite=False)
     origin = Origin(origin.input, origin.code, program_of(step, os.fspath(folder)))
-    return builder.open_output(folder, origin, config.overwrite or False, partition_columns(config))
+    return builder.open_output(
+        folder, origin, config.overwrite or False, partition_columns(write.writer), write.writer.claim
+    )

@@ -1,5 +1,6 @@
 """Finds a step's writer, and checks that it fits the step's other options."""
 
+import os
 from typing import cast
 
 from mapreduce.config import Finished, Items, MapReduce, Step
@@ -8,11 +9,14 @@ from mapreduce.formats.base.writer import Writer
 from mapreduce.formats.columns.table_writer import TableWriter
 from mapreduce.formats.pickles import Frames
 from mapreduce.formats.text import Text
+from mapreduce.storage.client import StorageClient
 
 
-def writer_of(config: MapReduce) -> Writer:
+def writer_of(config: MapReduce, client: StorageClient) -> Writer:
     """Return a step's writer. With no folder, that is the one whose parts become the result's pairs."""
-    return Frames() if config.output_folder is None else cast(Writer, config.writer or Text())
+    if config.output_folder is None:
+        return Frames()
+    return cast(Writer, config.writer or Text()).for_folder(os.fspath(config.output_folder), client)
 
 
 def is_like_input(config: MapReduce) -> bool:
@@ -20,9 +24,14 @@ def is_like_input(config: MapReduce) -> bool:
     return isinstance(config.writer, Writer) and config.writer.like_input
 
 
-def partition_columns(config: MapReduce) -> tuple[str, ...]:
-    """Return the columns that the step's writer makes folders of."""
-    return config.writer.partition_by if isinstance(config.writer, TableWriter) else ()
+def is_cut(writer: object) -> bool:
+    """Return whether a writer's parts end at a size or a number of records."""
+    return isinstance(writer, Writer) and bool(writer.part_bytes or writer.part_records)
+
+
+def partition_columns(writer: object) -> tuple[str, ...]:
+    """Return the columns that a writer makes folders of."""
+    return writer.partition_by if isinstance(writer, TableWriter) else ()
 
 
 def check_writer(step: Step) -> None:
@@ -30,8 +39,10 @@ def check_writer(step: Step) -> None:
     config = step.checked()
     if config.output_folder is None and config.writer:
         raise JobFailed("writer= needs an output folder. Without one, iterate over the result for the pairs.")
-    if config.overwrite == "partitions" and not partition_columns(config):
+    if config.overwrite == "partitions" and not partition_columns(config.writer):
         raise JobFailed('overwrite="partitions" needs a writer with partition_by=, such as Parquet or Csv.')
+    if is_cut(config.writer) and callable(config.partitioner):
+        raise JobFailed("A partitioner names the parts, so the writer can have no part_size or part_records.")
     if not is_like_input(config) or not step.has_keys:  # A dataset has checked its own steps.
         return
     if not isinstance(step, MapReduce):

@@ -19,7 +19,7 @@ from mapreduce.tasks.arguments import Arguments, Splits
 
 TASKS_PER_SLOT = 4
 MAX_SPLIT_BYTES = 64 << 20
-MAX_HELPED_SPLIT_BYTES = 256 << 20
+HELPED_TASKS_PER_SLOT, MAX_HELPED_SPLIT_BYTES = 2, 256 << 20
 TIMED_TASK_S, MAX_ROUNDS = 120, 200
 SLACK = 0.1  # how near to a whole number of splits or slots counts as that number
 MIN_EVENED_BYTES = 1 << 18  # the smallest piece that a task is cut into for the sake of idle slots
@@ -53,7 +53,7 @@ def timed_split_bytes(input_bytes: int, slots: int, seconds: float) -> int:
 
 def helped_split_bytes(input_bytes: int, slots: int) -> int:
     """Return a size for tasks that helpers feed. They are few, as a model waits at the start of each."""
-    return _split_bytes(input_bytes, slots, 1, MAX_HELPED_SPLIT_BYTES)
+    return _split_bytes(input_bytes, slots, HELPED_TASKS_PER_SLOT, MAX_HELPED_SPLIT_BYTES)
 
 
 def _split_bytes(input_bytes: int, slots: int, least_rounds: int, most_bytes: int) -> int:

@@ -20,11 +20,11 @@ def table_reader(mapper: TableMapper, reader: Reader, budget_bytes: int) -> Read
     name = type(mapper).__name__
     columns = None if mapper.columns is None else list(mapper.columns)
     most_bytes = _table_bytes(budget_bytes)
-    kinds = formats.Csv, formats.JsonLines, formats.Lines, formats.Parquet
+    kinds = formats.Csv, formats.JsonLines, formats.Lines, formats.Parquet, formats.ArrowIpc, formats.Delta
     # Tables are parsed without the reader's own methods, so a subclass that overrides them is refused.
     if has_own_read(reader) or not any(type(reader).batches is kind.batches for kind in kinds):
         raise JobFailed(
-            f"{name} is a TableMapper, which reads Csv, JsonLines, Parquet or Lines, not "
+            f"{name} is a TableMapper, which reads Csv, JsonLines, Parquet, ArrowIpc, Delta or Lines, not "
             f"{type(reader).__name__}. For other readers, use a BatchMapper."
         )
     if isinstance(reader, formats.Parquet):

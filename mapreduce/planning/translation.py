@@ -90,7 +90,9 @@ class Translation:
                 result = self.add(Materialize(settings, (result,)))
             self._results[step] = result
             if step in self._ends or folder_of(step) is not None:
-                written[self.add(Write(settings, (result,), config, writer_of(config)))] = step
+                written[
+                    self.add(Write(settings, (result,), config, writer_of(config, self._builder.storage)))
+                ] = step
         options = self._builder.options
         return Translated(Graph(tuple(self._nodes), options.fuse, options.may_compile), written, self._steps)
 
@@ -119,7 +121,7 @@ class Translation:
         if isinstance(source, Step):
             return self._results[source]
         is_cached = self._present in self._cached
-        consumer = Consumer(config, mapper, self._model_after())
+        consumer = Consumer(config, mapper, self._model_after() if self._builder.options.fuse else None)
         listed = self._inputs.divide(consumer, source, prefix or Prefix(), is_cached=is_cached)
         self._input_bytes += listed.size_bytes
         return listed

@@ -54,7 +54,7 @@ def place_of(path: str) -> Place:
     """Return the module of the place that a path or URL lies in."""
     match = re.match(r"([a-zA-Z][\w+.-]*)://", path)
     scheme = match[1] if match else "file"
-    module = {"file": "local", "store": "store"}.get(scheme, "remote")
+    module = {"file": "local", "store": "store", "database": "databases"}.get(scheme, "remote")
     return cast(Place, import_module(f"mapreduce.storage.{module}"))
 
 

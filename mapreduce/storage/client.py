@@ -1,12 +1,15 @@
 """What the submitting program holds while one job uses storage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from framework.home.scratch import Scratch
 from mapreduce.storage.inputs import InputFile
+
+_T = TypeVar("_T")
 
 
 class StorageClient(ExitStack):
@@ -27,6 +30,13 @@ class StorageClient(ExitStack):
         self.copies: dict[str, InputFile] = {}  # input that had to be saved first, by path
         self.warnings: set[str] = set()
         self._scratch_root = scratch_root
+        self._fixed: dict[Hashable, Any] = {}
+
+    def fixed(self, source: Hashable, look: Callable[[], _T]) -> _T:
+        """Return a table or a database as the job first found it, so that all its steps agree."""
+        if source not in self._fixed:
+            self._fixed[source] = look()
+        return cast(_T, self._fixed[source])
 
     @cached_property
     def scratch(self) -> Scratch:

@@ -51,9 +51,13 @@ def _pieces(value: Any) -> Iterator[bytes]:
         for item in value.items() if kind is dict else value:
             yield from _pieces(item)
     elif kind in (set, frozenset):
-        yield from _sized(b"e", b"".join(sorted(map(_digest, value))))
-    elif isinstance(value, type | FunctionType):
+        yield from _sized(b"e" if kind is set else b"z", b"".join(sorted(map(_digest, value))))
+    elif isinstance(value, type):
         yield from _sized(b"n", value.__qualname__.encode())
+    elif isinstance(value, FunctionType):
+        if "<" in value.__qualname__:
+            raise Unpicklable(f"the record holds {value.__qualname__}, whose name does not tell what it does")
+        yield from _sized(b"n", f"{value.__module__}.{value.__qualname__}".encode())
     else:
         yield b"o"
         yield from _pieces(_parts_of(value))

@@ -31,6 +31,7 @@ class InputFile(Struct, frozen=True):
     aliases: tuple[str, ...] = ()  # its other names in the same input, by way of links
     columns: tuple[FolderColumn, ...] = ()  # the columns of its Hive folders, where their types are recorded
     left_out: tuple[str, ...] = ()  # those that the job which wrote it has taken out of its rows
+    facts: bytes = b""  # what its reader has found out about it, such as from a table's log
 
 
 class Listing(Struct):

@@ -74,7 +74,10 @@ def _has_iceberg_metadata(tree: Tree[Any], folder: str) -> bool:
 
 
 def _refusal(folder: str, kind: str, log: str) -> JobFailed:
+    remedy = "Export the table with the tool that wrote it."
+    if log == "_delta_log":
+        remedy = "Read it with read_delta(), or with reader=Delta()."
     return JobFailed(
         f"Cannot read the input in {folder}: that is {kind}, and only its {log} says which of its rows "
-        "still count. Export the table with the tool that wrote it."
+        f"still count. {remedy}"
     )

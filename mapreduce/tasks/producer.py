@@ -12,7 +12,7 @@ from mapreduce.core.errors import iterate_pairs, short_repr
 from mapreduce.core.native import Collector, Loop
 from mapreduce.tasks.calling.errors import user_code
 from mapreduce.tasks.calling.garbage import Garbage
-from mapreduce.tasks.calling.lifecycle import Call
+from mapreduce.tasks.calling.lifecycle import Invoke
 
 
 class Producer(ABC):
@@ -61,7 +61,7 @@ class Producer(ABC):
         out: Collector,
         place: Callable[[], str],
         task: TaskContext,
-        call: Call = operator.call,
+        call: Invoke = operator.call,
     ) -> Iterator[None]:
         """Call `teardown`, and add the pairs that it gives."""
         loop = Loop(out)

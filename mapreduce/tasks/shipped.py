@@ -17,7 +17,7 @@ from mapreduce.tasks.calling.errors import nowhere, user_code
 from mapreduce.tasks.calling.garbage import collector_at_pauses
 from mapreduce.tasks.reuse.cache import KEPT, KeptTask
 from mapreduce.tasks.reuse.calls import watched_by
-from mapreduce.tasks.reuse.helping import HELPING, hand_over_sights
+from mapreduce.tasks.reuse.helping import hand_over_sights
 from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.watch import Watch
 
@@ -57,7 +57,7 @@ class Shipped:
         log = _sight_log(task.site, bundle.keeping)
         with watched_by(log.watch):
             body = self._load(task)
-            if HELPING.get():  # It is the task that is kept, and not its helper.
+            if task.assignment.is_helper:  # It is the task that is kept, and not its helper.
                 STREAMS.get().begin((task.attempt.stage, task.attempt.task), watching=True)
                 body(task)
                 hand_over_sights(log, task)

@@ -289,6 +289,17 @@ def count_records(bytes frame not None):
     return count
 
 
+def first_records(bytes frame not None, size_t most_records, size_t enough_bytes):
+    """Return the number and size of a frame's first records: at most so many, or just enough bytes."""
+    cdef Record record
+    cdef Span rest = span_of(frame)
+    cdef size_t count = 0, size = rest.size
+    while rest.size and count < most_records and size - rest.size < enough_bytes:
+        take_record(&rest, &record)
+        count += 1
+    return count, size - rest.size
+
+
 def first_form(bytes frame not None):
     """Return the form of the first key in a frame."""
     cdef Record record

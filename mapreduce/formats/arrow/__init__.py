@@ -13,7 +13,7 @@ CHUNK_BYTES = 120 << 10  # more than for rows, since no object is made of a cell
 
 @dataclass
 class Tables(Reader):
-    """Reads Parquet as tables.
+    """Reads Parquet, or a format that derives from it, as tables.
 
     Each batch has one record, whose value is a table. The batch's `place` takes the index of a row in it.
     """
@@ -23,10 +23,8 @@ class Tables(Reader):
     most_bytes: int  # the size of one table, together with the text that it came from
 
     def batches(self, source: Source) -> Iterator[Batch]:
-        from mapreduce.formats.parquet.reading import read_tables
-
         columns = self.rows.columns if self.columns is None else self.columns
-        return read_tables(source, columns, self.most_bytes)
+        yield from self.rows.tables(source, columns, self.most_bytes)
 
     def splittable(self, file: InputFile, encoding: str) -> bool:
         return bool(self.rows.splittable(file, encoding))

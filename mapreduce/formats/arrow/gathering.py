@@ -6,14 +6,16 @@ A piece is some consecutive rows of text. A place is the words that locate a row
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, NamedTuple, get_args
 
 import pyarrow
 
 from mapreduce.core.leaves.columns import ColumnBuilder
 from mapreduce.formats.base.reader import Batch
-from mapreduce.formats.columns.arrow_types import arrow_type
-from mapreduce.formats.columns.typed import SCALARS, converted
+from mapreduce.formats.columns.arrow_types import DECIMAL, arrow_type
+from mapreduce.formats.columns.typed import IN_CORE, converted
 from mapreduce.formats.streams.source import Source
 
 PART_BYTES = 2048  # about what the objects of a record batch take, however few its rows
@@ -33,13 +35,13 @@ class Gatherer:
 
     A piece of text is first offered to `builder`, which parses it in the core, and is then reported with
     `note`. If the builder declines the piece, a row reader parses it and gives it to `add_rows`. The builder
-    has no nested columns, so it is of use only if `is_flat`.
+    has no nested columns, times or decimals, so it is of use only if `is_flat`.
     """
 
     def __init__(self, source: Source, columns: list[Column], most_bytes: int) -> None:
         self._source, self._columns, self._most_bytes = source, columns, most_bytes
         self._schema = pyarrow.schema((column.name, arrow_type(column.kind)) for column in columns)
-        self.is_flat = all(column.kind in SCALARS for column in columns)
+        self.is_flat = all(column.kind in IN_CORE for column in columns)
         flat = columns if self.is_flat else []
         self.builder = ColumnBuilder(
             (column.name.encode(), column.kind, column.position, column.absent) for column in flat
@@ -48,6 +50,7 @@ class Gatherer:
         self._starts: list[int] = []  # the row at which each piece of text begins in that table
         self._places: list[Callable[[int], str]] = []  # each piece's `Batch.place`
         self._rows = self._size_bytes = 0
+        self._has_zones: dict[str, bool] = {}  # for each column of times that has had a value
 
     def note(self, rows: int, place: Callable[[int], str]) -> None:
         """Count the rows of a piece that has been added. `place` takes the index of a row within it."""
@@ -65,11 +68,14 @@ class Gatherer:
 
         def cells(row: Any) -> list[Any]:
             row = convert(row)
-            return [_encodable(row[column.name]) for column in self._columns]
+            return [self._storable(row[column.name], column.kind, column.name) for column in self._columns]
 
         for good in converted(self._source, batch, cells):
             if rows := [row for _, row in good.records]:
                 self._end_part()
+                self._schema = pyarrow.schema(
+                    (each.name, self._type_of(each.kind, each.name)) for each in self._columns
+                )
                 columns = zip(zip(*rows, strict=True), self._schema.types, strict=True)
                 arrays = [pyarrow.array(cells, kind) for cells, kind in columns]
                 part = pyarrow.RecordBatch.from_arrays(arrays, schema=self._schema)
@@ -78,6 +84,32 @@ class Gatherer:
                 self._size_bytes += part.nbytes + PART_BYTES
         self._size_bytes += text_bytes
 
+    def _storable(self, cell: Any, kind: Any, path: str) -> Any:
+        """Return a cell, or raise ValueError if its column cannot hold it. `path` names a nested one."""
+        if type(cell) is str:
+            _check_encodable(cell)
+        elif type(cell) is Decimal:
+            _check_digits(cell)
+        elif type(cell) is datetime and self._has_zones.setdefault(path, bool(cell.tzinfo)) != bool(
+            cell.tzinfo
+        ):
+            raise ValueError(
+                f"The column {path!r} has times with a zone and without, which no table can hold."
+            )
+        elif type(cell) is list:
+            return [self._storable(item, get_args(kind)[0], path) for item in cell]
+        elif type(cell) is dict:
+            return {name: self._storable(cell[name], kind[name], f"{path}.{name}") for name in kind}
+        return cell
+
+    def _type_of(self, kind: Any, path: str) -> Any:
+        """Return a column's Arrow type. One of times is in UTC once a cell has had a zone."""
+        if isinstance(kind, dict):
+            return pyarrow.struct({name: self._type_of(kind[name], f"{path}.{name}") for name in kind})
+        if get_args(kind):
+            return pyarrow.list_(self._type_of(get_args(kind)[0], path))
+        return pyarrow.timestamp("us", "UTC") if self._has_zones.get(path) else arrow_type(kind)
+
     def _end_part(self) -> None:
         """Move the rows that the builder holds into a record batch, so that later rows come after them."""
         if rows := self.builder.rows:
@@ -85,6 +117,9 @@ class Gatherer:
             taken = zip(self._schema.types, self.builder.take(), strict=True)
             arrays = [_array(kind, rows, nulls, content) for kind, (nulls, content) in taken]
             self._parts.append(pyarrow.RecordBatch.from_arrays(arrays, schema=self._schema))
+
+    def _with_schema(self, part: Any) -> Any:
+        return part if part.schema == self._schema else part.cast(self._schema)
 
     def take_if_full(self) -> Iterator[Batch]:
         """Yield the table so far, if it has reached its size."""
@@ -103,7 +138,7 @@ class Gatherer:
             return places[piece](row - starts[piece])
 
         if parts:
-            table = pyarrow.Table.from_batches(parts).combine_chunks()
+            table = pyarrow.Table.from_batches(map(self._with_schema, parts)).combine_chunks()
             yield Batch([(self._source.path, table)], place)
 
 
@@ -115,18 +150,17 @@ def _array(kind: Any, rows: int, nulls: int, content: list[bytes | None]) -> Any
     return array if stored is kind else array.cast(kind)
 
 
-def _encodable(cell: Any) -> Any:
-    """Return the cell. Raise ValueError if a string in it cannot be UTF-8."""
-    if type(cell) is str and not cell.isascii():
-        try:
-            cell.encode()
-        except UnicodeEncodeError:
-            problem = "has half of a surrogate pair, which no table can hold"
-            raise ValueError(f"{cell!r:.100} {problem}.") from None
-    elif type(cell) is list:
-        for item in cell:
-            _encodable(item)
-    elif type(cell) is dict:
-        for item in cell.values():
-            _encodable(item)
-    return cell
+def _check_encodable(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"{text!r:.100} has half of a surrogate pair, which no table can hold.") from None
+
+
+def _check_digits(number: Decimal) -> None:
+    _, digits, exponent = number.as_tuple()
+    zeros = len(digits) - len("".join(map(str, digits)).rstrip("0"))
+    if number and (
+        number.adjusted() >= DECIMAL.precision - DECIMAL.scale or int(exponent) + zeros < -DECIMAL.scale
+    ):
+        raise ValueError(f"{number!s:.100} has too many digits for a table's column of {DECIMAL}.")

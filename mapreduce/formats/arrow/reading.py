@@ -12,7 +12,7 @@ seldom names a bad line.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.formats.arrow.gathering import Column, Gatherer
@@ -67,7 +67,8 @@ def _csv(reader: Csv, source: Source, chosen: list[str] | None, most_bytes: int)
 
     def tables() -> Iterator[Batch]:
         for batch in read_rows(source, head, partition, unescape=reader.escape_formulas):
-            if isinstance(batch.records, CsvRows) and (rows := gatherer.builder.add_csv(batch.records)):
+            is_usual = gatherer.is_flat and isinstance(batch.records, CsvRows)
+            if is_usual and (rows := gatherer.builder.add_csv(cast(CsvRows, batch.records))):
                 gatherer.note(rows, batch.place)
             else:
                 batch = batch._replace(records=list(batch.records))
@@ -111,7 +112,7 @@ def _json(reader: JsonLines, source: Source, chosen: list[str] | None, most_byte
 
     def add_rows(first: int, lines: list[str]) -> None:
         text_bytes = sum(map(len, lines))
-        for batch in parsed(source, first, lines, partition):
+        for batch in parsed(source, first, lines, partition, types):
             gatherer.add_rows(batch, convert, text_bytes)
             text_bytes = 0  # The batches share these lines, which count once.
 

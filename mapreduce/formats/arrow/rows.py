@@ -17,13 +17,14 @@ from mapreduce.formats.base.writer import Unwritable, Writer
 from mapreduce.formats.columns.table_writer import ArrowRows, Row
 from mapreduce.formats.columns.typed import has_64_bits
 from mapreduce.formats.csv import Csv
+from mapreduce.formats.ipc import ArrowIpc
 from mapreduce.formats.jsonlines import JsonLines
 from mapreduce.formats.parquet import Parquet
 from mapreduce.formats.parquet.casts import row_numbers
 from mapreduce.formats.parquet.schemas import usual_type
 from mapreduce.formats.parquet.values import times, to_values
 
-_WRITERS = (Csv, JsonLines, Parquet)
+_WRITERS = (ArrowIpc, Csv, JsonLines, Parquet)
 # The core reads columns of these Arrow types straight from their buffers.
 _KINDS = {"bool": bool, "int64": int, "double": float, "string": str, "binary": bytes}
 

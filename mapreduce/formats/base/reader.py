@@ -7,7 +7,7 @@ A `Source` is one open split. It gives the split's bytes or text, and is told of
 words that locate a record in an error.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import partial
@@ -22,6 +22,7 @@ from mapreduce.errors import facts_of, located
 from mapreduce.formats.base.overriding import comes_first
 from mapreduce.formats.streams.compression import compression_of
 from mapreduce.formats.streams.source import Source, Split, cuts_at_line_ends
+from mapreduce.storage.client import StorageClient
 from mapreduce.storage.inputs import InputFile
 
 LAZY_BATCH_RECORDS = 512
@@ -51,6 +52,7 @@ class Reader(InputFormat):
     """Turns a file into records. Override `read`; the rest is for readers that divide a file among tasks."""
 
     unpack = True  # if False, `read` gets archives and compressed files as they are stored
+    takes_whole_files = False  # Each file is one record.
 
     def read(self, stream: BinaryIO, path: str) -> Iterable[tuple[Any, Any]]:
         """Yield the (key, value) records of one whole file. `stream` is decompressed and seekable."""
@@ -88,6 +90,10 @@ class Reader(InputFormat):
                 _READING.set(outer)
 
         return lazy_batches(records(), lambda _: f"record {number}")
+
+    def find(self, patterns: Sequence[str], client: StorageClient) -> "tuple[Reader, list[InputFile]] | None":
+        """On the client: return an input's files and the reader for them, unless they are simply listed."""
+        return None
 
     def folder_fields(self, source: Source) -> dict[str, Any]:
         """Return the fields that a file's records get from its Hive folders, unless they have their own."""

@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypedDict
 
 from framework.errors import TaskError
 from framework.executor.spills import Spills
 from mapreduce.config import OutputFormat
 from mapreduce.formats.base.overriding import comes_first
 from mapreduce.formats.streams.compression import EXTENSIONS
+from mapreduce.sizes import parse_size
+from mapreduce.storage import open_output
+from mapreduce.storage.client import StorageClient
+from mapreduce.storage.output import Output, OutputRequest
 
 if TYPE_CHECKING:
     from mapreduce.core.leaves.evaluator import Speller
@@ -24,9 +28,10 @@ class Table(NamedTuple):
     """Holds what the commit needs to know of a part that has rows and columns."""
 
     schema: bytes = b""  # Arrow's, if the columns have types
-    codec: str = ""  # the compression inside a Parquet file
+    codec: str = ""  # the compression inside a Parquet or Arrow file
     escaped_cells: int = 0  # how many CSV cells were escaped, since a spreadsheet would run them as formulas
     header: bytes = b""  # a CSV file's first line
+    is_ipc: bool = False  # Its typed columns are in Arrow's own format, and not in Parquet.
 
 
 @dataclass
@@ -51,6 +56,13 @@ class Unwritable(Exception):
         self.index = index
 
 
+class PartKeywords(TypedDict, total=False):
+    """The keywords by which any writer is told where to begin a new part."""
+
+    part_size: int | str | None
+    part_records: int | None
+
+
 class Writer(OutputFormat):
     """Turns the pairs of one part into bytes. Override `write`."""
 
@@ -59,15 +71,38 @@ class Writer(OutputFormat):
     _hides_manifest = False  # The writers in `compat` leave `_SUCCESS` empty, as Hadoop does.
     like_input = False  # whether each input file gets an output file of its own
     keeps_compression = False  # With `like_input`, each output is compressed as its input is.
+    part_bytes: int | None = None
+    part_records: int | None = None
 
-    def __init__(self, *, compression: str | None = AUTO, like_input: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        compression: str | None = AUTO,
+        like_input: bool = False,
+        part_size: int | str | None = None,
+        part_records: int | None = None,
+    ) -> None:
         if compression not in (AUTO, None, *EXTENSIONS):
             raise ValueError(f"compression must be one of {', '.join(EXTENSIONS)}, not {compression!r}")
         if type(like_input) is not bool:
             raise ValueError(f"like_input must be True or False, not {like_input!r}")
+        if part_records is not None and (type(part_records) is not int or part_records < 1):
+            raise ValueError(f"part_records must be a whole number from 1, not {part_records!r}")
+        if (part_size is not None) + (part_records is not None) + like_input > 1:
+            raise ValueError("part_size, part_records and like_input each say where a part ends. Choose one.")
+        self.part_bytes = None if part_size is None else parse_size(part_size, "part_size")
+        self.part_records = part_records
         self.compression = None if compression == AUTO else compression
         self.like_input = like_input
         self.keeps_compression = compression == AUTO
+
+    def for_folder(self, folder: str, client: StorageClient) -> "Writer":
+        """Return the writer that a job is to use there. One for a table takes that table's columns."""
+        return self
+
+    def claim(self, request: OutputRequest, client: StorageClient) -> Output:
+        """Check that a job may write a folder, and return its claim on it."""
+        return open_output(request, client)
 
     def extension_like(self, *, of_lines: bool) -> str:
         """Return the extension of an output under `like_input`, or "" if it is to have its input's.

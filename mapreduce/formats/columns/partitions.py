@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from mapreduce.formats.columns.hive import KINDS, is_integer, is_sql_null, partition_of
+from mapreduce.formats.columns.times import Ambiguous
 from mapreduce.formats.columns.typed import Types, Unfit, from_text
 from mapreduce.formats.streams.source import Source
 
@@ -64,6 +65,8 @@ def typed_partition(source: Source, types: Types) -> dict[str, Any]:
             continue  # The folders within an archive had no say in which columns are integers.
         try:
             partition[name] = from_text(text, types.get(name, kind))
+        except Ambiguous:
+            source.fail(f"in the folder for the column {name!r}, the day and the month could be swapped.")
         except Unfit as error:
             source.fail(f"in the folder for the column {name!r}, {error}.")
     return partition

@@ -6,9 +6,9 @@ from copy import copy
 from datetime import date, datetime
 from decimal import Decimal
 from enum import IntEnum
-from typing import Any, Protocol, TypedDict
+from typing import Any, Protocol, TypedDict, Unpack
 
-from mapreduce.formats.base.writer import PairBatch, Unwritable, Writer
+from mapreduce.formats.base.writer import PairBatch, PartKeywords, Unwritable, Writer
 from mapreduce.formats.cells import Interval
 from mapreduce.formats.columns.hive import checked_columns
 from mapreduce.formats.columns.origins import ORIGINS
@@ -96,8 +96,9 @@ class TableWriter(Writer):
         compression: str | None,
         partition_by: Columns | None,
         like_input: bool,
+        **parts: Unpack[PartKeywords],
     ) -> None:
-        super().__init__(compression=compression, like_input=like_input)
+        super().__init__(compression=compression, like_input=like_input, **parts)
         self.key, self.value, self.partition_by = key, value, checked_columns(partition_by)
         if like_input and self.partition_by:
             raise ValueError("like_input and partition_by each say where a row goes. Choose one.")

@@ -5,14 +5,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import partial
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 from msgspec.structs import replace
 
 from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.core.native import Peekable
 from mapreduce.formats.base.reader import Batch, LineReader
-from mapreduce.formats.base.writer import AUTO, PairBatch, Table
+from mapreduce.formats.base.writer import AUTO, PairBatch, PartKeywords, Table
 from mapreduce.formats.columns.partitions import partition_cells, recorded_partition
 from mapreduce.formats.columns.table_writer import ArrowRows, Columns, TableWriter
 from mapreduce.formats.columns.typed import Types, checked_types, converted, from_text, typed_row
@@ -51,8 +51,9 @@ class Csv(LineReader, TableWriter):
         compression: str | None = AUTO,
         partition_by: Columns | None = None,
         like_input: bool = False,
+        **parts: Unpack[PartKeywords],
     ) -> None:
-        super().__init__(key, value, compression, partition_by, like_input)
+        super().__init__(key, value, compression, partition_by, like_input, **parts)
         if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'):
             raise ValueError(f"delimiter must be one ASCII character, such as ';', not {delimiter!r}")
         if quote not in ("auto", '"', None):

@@ -8,7 +8,7 @@ from mapreduce.core.leaves.csv import CsvRows
 from mapreduce.core.leaves.evaluator import RowRecords
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.columns.hive import HiveColumns
-from mapreduce.formats.columns.typed import Types
+from mapreduce.formats.columns.typed import IN_CORE, Types
 from mapreduce.formats.csv.head import Head
 from mapreduce.formats.streams.source import Source
 
@@ -22,7 +22,8 @@ def viewed(source: Source, batch: Batch, head: Head, folders: HiveColumns, types
     yet to be converted.
     """
     rows = cast(CsvRows, batch.records)
-    if not types.keys() <= set(head.names or ()):  # A folder's column has a type.
+    is_folder_typed = not types.keys() <= set(head.names or ())
+    if is_folder_typed or not all(kind in IN_CORE for kind in types.values()):
         yield batch
         return
     records, unusual = _records(source, rows, head, folders, types)

@@ -4,9 +4,11 @@ from mapreduce.formats.html.decoding import decoded
 from mapreduce.formats.html.layout import shown_text
 
 
-def html_text(data: bytes, *, encoding: str | None = None, errors: str = "strict") -> str:
+def html_text(
+    data: bytes, content_type: str | None = None, *, encoding: str | None = None, errors: str = "strict"
+) -> str:
     """Return the text that a browser shows of a page, with a line for the title and for each block.
 
-    `encoding` takes the place of the one that the page declares.
+    `encoding`, or else a charset in the HTTP header `content_type`, outranks the one that the page declares.
     """
-    return shown_text(decoded(data, encoding, errors))
+    return shown_text(decoded(data, encoding, errors, content_type))

@@ -1,6 +1,7 @@
 """Decodes a web page's bytes, by the encoding that the page declares."""
 
 import re
+from functools import lru_cache
 
 import turbohtml
 import turbohtml.detect  # This registers the browsers' decoders, as the codecs `whatwg-*`.
@@ -10,6 +11,7 @@ import turbohtml.detect  # This registers the browsers' decoders, as the codecs 
 TOP_BYTES = 2048
 # The little-endian mark of UTF-32, which no browser reads, begins like that of UTF-16.
 BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xfe\xff|\xff\xfe(?!\0\0)")
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE | re.ASCII)
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 
 
@@ -29,16 +31,31 @@ class UndecodablePage(ValueError):
         )
 
 
-def decoded(data: bytes, encoding: str | None, errors: str) -> str:
-    """Decode a page by its byte-order mark, or else `encoding`, or else its declaration, or else as UTF-8."""
-    if encoding is None or BYTE_ORDER_MARK.match(data):
-        encoding = _declared_encoding(data) or "UTF-8"
+def decoded(data: bytes, encoding: str | None, errors: str, content_type: str | None = None) -> str:
+    """Decode a page by the first that it has: a byte-order mark, `encoding`, a header or a declaration.
+
+    With none of those it is UTF-8.
+    """
+    has_mark = BYTE_ORDER_MARK.match(data)
+    if encoding is None or has_mark:
+        sent = _encoding_in_header(content_type) if content_type and not has_mark else None
+        encoding = sent or _declared_encoding(data) or "UTF-8"
         if not encoding.startswith("UTF"):
             return _decoded_by_browser_tables(data, encoding, errors)
     try:
         return data.decode(encoding, errors).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise UndecodablePage(encoding, data[: error.start].decode(encoding, "replace")) from None
+
+
+@lru_cache(maxsize=256)
+def _encoding_in_header(content_type: str) -> str | None:
+    """Return the encoding that a `Content-Type` names, if browsers know it."""
+    if not (charset := _CHARSET.search(content_type)):
+        return None
+    if charset[1].upper().startswith("UTF-16"):  # In a page's own declaration this would mean UTF-8.
+        return "UTF-16BE" if charset[1].upper() == "UTF-16BE" else "UTF-16LE"
+    return _encoding_found_by_parsing(b'<meta charset="%b">' % charset[1].encode())
 
 
 def _declared_encoding(data: bytes) -> str | None:

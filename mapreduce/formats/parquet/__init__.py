@@ -1,19 +1,17 @@
 """The reader and writer of Parquet. They use pyarrow, but never let it change a value silently."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from importlib.util import find_spec
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack
 
 from framework.executor.spills import Spills
 from mapreduce.formats.base.reader import Batch, Reader
-from mapreduce.formats.base.writer import WRITING, PairBatch, Table
+from mapreduce.formats.base.writer import WRITING, PairBatch, PartKeywords, Table
 from mapreduce.formats.columns.partitions import typed_partition
 from mapreduce.formats.columns.table_writer import ArrowRows, Columns, Row, TableWriter
+from mapreduce.formats.extras import require
 from mapreduce.formats.streams.source import Source
 from mapreduce.storage.inputs import InputFile
-
-CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli", None)
 
 
 class Parquet(Reader, TableWriter):
@@ -23,6 +21,8 @@ class Parquet(Reader, TableWriter):
     objects or names. The other columns get the types that their values need.
     """
 
+    codecs: tuple[str | None, ...] = ("snappy", "zstd", "gzip", "lz4", "brotli", None)
+    is_ipc = False
     model_mode = "python"
     part_extension = ".parquet"
 
@@ -36,13 +36,15 @@ class Parquet(Reader, TableWriter):
         compression: str | None = "snappy",
         partition_by: Columns | None = None,
         like_input: bool = False,
+        **parts: Unpack[PartKeywords],
     ) -> None:
         # Parquet compresses inside the file, so the part as a whole has no compression.
-        super().__init__(key, value, compression=None, partition_by=partition_by, like_input=like_input)
-        if not find_spec("pyarrow"):
-            raise ImportError("Parquet needs pyarrow. Install mapreduce with its `parquet` extra.")
-        if compression not in CODECS:
-            raise ValueError(f"compression must be one of {CODECS}, not {compression!r}")
+        super().__init__(
+            key, value, compression=None, partition_by=partition_by, like_input=like_input, **parts
+        )
+        require("parquet", "pyarrow", by=type(self).__name__)
+        if compression not in self.codecs:
+            raise ValueError(f"compression must be one of {self.codecs}, not {compression!r}")
         if isinstance(columns, str):
             raise ValueError(f"columns must be a list of names, not {columns!r}")
         self.columns = None if columns is None else list(columns)
@@ -56,6 +58,12 @@ class Parquet(Reader, TableWriter):
         from mapreduce.formats.parquet.reading import read_rows
 
         return read_rows(source, self.columns)
+
+    def tables(self, source: Source, columns: list[str] | None, most_bytes: int) -> Iterator[Batch]:
+        """Return the rows as tables of about `most_bytes`. Each batch has one record, which holds a table."""
+        from mapreduce.formats.parquet.reading import read_tables
+
+        return read_tables(source, columns, most_bytes)
 
     def folder_fields(self, source: Source) -> dict[str, Any]:
         fields = typed_partition(source, {})

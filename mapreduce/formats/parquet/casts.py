@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow
 from pyarrow import compute, types
 
+from mapreduce.formats.parquet import tensors
 from mapreduce.formats.parquet.schemas import Misfit, entries, in_column, is_list, is_text
 
 
@@ -31,6 +32,11 @@ def cast(array: Any, kind: Any) -> Any:
         return array
     if array.null_count == len(array):
         return _nulls(len(array), kind)
+    if tensors.is_fixed(array.type) and not types.is_fixed_size_list(kind):
+        if tensors.is_fixed(kind) and kind.shape != array.type.shape:
+            raise Misfit(f"an array of the shape {array.type.shape} does not fit {kind}")
+        if not tensors.is_fixed(kind):
+            return cast(tensors.as_ragged(array), kind)
     if isinstance(kind, pyarrow.BaseExtensionType):
         return pyarrow.ExtensionArray.from_storage(kind, cast(array, kind.storage_type))
     if isinstance(array.type, pyarrow.BaseExtensionType):

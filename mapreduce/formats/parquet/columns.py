@@ -25,6 +25,7 @@ from mapreduce.core.durations import NANOSECONDS, nanoseconds_of
 from mapreduce.core.missing import is_missing, may_be_missing
 from mapreduce.core.ordering import stable_sort
 from mapreduce.formats.cells import Interval, Map, Ticks
+from mapreduce.formats.parquet import tensors
 from mapreduce.formats.parquet.casts import cast, lists_of, maps_of
 from mapreduce.formats.parquet.extensions import to_pandas_type
 from mapreduce.formats.parquet.schemas import EMPTY, Misfit, common_type, is_list
@@ -60,6 +61,12 @@ def column(cells: list[Any], given: Any = None) -> Any:
 def _array(cells: list[Any], given: Any) -> Any:
     """Return the cells as a column. `given` only guides the choice of its type, and the caller casts it."""
     kinds = set(map(type, cells)) - {NoneType}
+    if (
+        len(kinds) == 1
+        and not is_list(given)
+        and all(tensors.is_storable(cell) for cell in cells if cell is not None)
+    ):
+        return _by_type(cells, given) if _mixes_numpy_types(cells, kinds) else tensors.column_of(cells)
     if any(map(_stands_for_another, kinds)):
         plain = list(map(_plain, cells))
         if any(map(operator.is_not, plain, cells)):

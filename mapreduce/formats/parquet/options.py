@@ -14,6 +14,7 @@ class ParquetOptions(Protocol):
     key: Columns | None
     value: Columns | None
     codec: str | None  # what the user gave as `compression`
+    is_ipc: bool
 
     def default_columns(self) -> list[str]: ...
 

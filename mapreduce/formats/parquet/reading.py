@@ -5,10 +5,9 @@ which wrap around outside the years 1677 to 2262. So a record batch may have a t
 in nanoseconds. `Misfit` is the error for a column whose values cannot be given unchanged.
 """
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 import pyarrow
@@ -23,20 +22,16 @@ from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.dialects import Dialect, range_indexes
 from mapreduce.formats.parquet.extensions import register_for
 from mapreduce.formats.parquet.int96 import in_one_unit, timestamps
+from mapreduce.formats.parquet.records import Records, as_dicts, records_of
 from mapreduce.formats.parquet.schemas import Misfit, in_column
 from mapreduce.formats.parquet.values import to_values
 from mapreduce.formats.streams.compression import compression_in
 from mapreduce.formats.streams.source import Source
-from mapreduce.formats.values.dicts import dict_maker
 
 BATCH_ROWS = 4096
 BATCH_BYTES = 1 << 20
 TABLE_ROWS = 1 << 18
 SAMPLE_ROWS = 64
-# The types that the evaluator reads by itself, with their formats in Arrow's C interface.
-_LAYOUTS = {"int64": "l", "int32": "i", "double": "g", "bool": "b", "string": "u"}
-
-Records = Iterable[tuple[str, Any]]
 
 
 def read_rows(source: Source, columns: list[str] | None) -> Iterator[Batch]:
@@ -59,9 +54,15 @@ def lacks_columns(source: Source, names: Set[str]) -> bool:
     return names.isdisjoint(own)
 
 
+def stored_names(source: Source) -> list[str]:
+    """Return the columns that a file's footer lists."""
+    with _refusing_faults(source):
+        return list(_open(source, int96_unit="us").schema_arrow.names)
+
+
 def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Batch]:
-    """Yield the batches of a file, and turn the errors of reading it into the job's failure."""
-    try:
+    """Yield the batches of a file."""
+    with _refusing_faults(source):
         # Only the first bytes show a compressed file, since a name like x.gz.parquet means the codec inside.
         if compression_in(source.head):
             plain = source.spooled(source.stream(), source.path)
@@ -70,6 +71,13 @@ def _read(source: Source, open_file: "Callable[[Source], _File]") -> Iterator[Ba
                 yield from open_file(plain).batches()
         else:
             yield from open_file(source).batches()
+
+
+@contextmanager
+def _refusing_faults(source: Source) -> Iterator[None]:
+    """Turn the errors of reading a file into the job's failure."""
+    try:
+        yield
     except Misfit as error:
         source.fail(f"{error}. Choose the other columns with columns=.")
     except pyarrow.ArrowNotImplementedError as error:
@@ -177,38 +185,19 @@ class _File:
 
     def _records(self, batch: Any, twin: Any) -> Records:
         """Return what a mapper gets of a record batch."""
-        return self._viewed(batch, twin) if self._source.wants.spares_objects else self._rows(batch, twin)
-
-    def _viewed(self, batch: Any, twin: Any) -> Records:
-        """Return the rows as the evaluator's records, which point into the commonest types of column."""
-        from mapreduce.core.leaves.evaluator import RowRecords
-
-        records = RowRecords(
-            self._source.path, tuple(map(sys.intern, self._names)), len(self._names), batch.num_rows
-        )
-        records.is_only_read = self._source.wants.fields is not None
-        for position, name in enumerate(self._names):
-            layout = None if name in self._partition else _LAYOUTS.get(str(batch[name].type))
-            if layout and _is_valid(array := batch[name]):
-                valid, *ends, data = array.buffers()
-                records.fill_from_arrow(position, layout, array.offset, valid, data, *ends)
-            else:
-                records.fill_with(position, self._column(name, batch, twin if name in self._int96 else batch))
-        return records
+        values = partial(self._column, batch=batch, twin=twin)
+        return records_of(self._source, self._names, batch, values)
 
     def _rows(self, batch: Any, twin: Any) -> Records:
         """Return a record for each row of a record batch, with a dict as its value."""
-        names = self._names
-        columns = [self._column(name, batch, twin if name in self._int96 else batch) for name in names]
-        rows = zip(*columns, strict=True) if names else repeat((), batch.num_rows)
-        return dict_maker(len(names))(self._source.path, rows, *names)
+        return as_dicts(self._source, self._names, batch, partial(self._column, batch=batch, twin=twin))
 
     def _column(self, name: str, batch: Any, twin: Any) -> list[Any]:
         """Return the Python values of one column of a record batch."""
         if name in self._partition:
             return [self._partition[name]] * int(batch.num_rows)
         with in_column(name):
-            return to_values(batch[name], twin[name], self._timestamps)
+            return to_values(batch[name], (twin if name in self._int96 else batch)[name], self._timestamps)
 
 
 class _Tables(_File):
@@ -261,15 +250,6 @@ class _Tables(_File):
                     return cast(exact, twin[name].type)
         with in_column(name):
             return in_one_unit(array, twin[name], self._source.stats)
-
-
-def _is_valid(array: Any) -> bool:
-    """Return whether an array's strings are UTF-8."""
-    try:
-        array.validate(full=True)
-    except pyarrow.ArrowInvalid:
-        return False
-    return True
 
 
 def _open(source: Source, int96_unit: str) -> Any:

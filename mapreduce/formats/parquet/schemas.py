@@ -13,6 +13,8 @@ from typing import Any
 import pyarrow
 from pyarrow import types
 
+from mapreduce.formats.parquet.tensors import is_fixed, is_ragged, ragged_type
+
 # This is the type of dicts and MAPs that are all empty, since Parquet has no struct without fields. No value
 # gives keys of this type, so it cannot be mistaken for another map.
 EMPTY = pyarrow.map_(pyarrow.large_string(), pyarrow.null())
@@ -49,7 +51,7 @@ def is_text(kind: Any) -> bool:
 
 def has_own_objects(kind: Any) -> bool:
     """Return whether it is an extension type whose Python values are not those of its storage."""
-    return getattr(kind, "extension_name", "") in ("arrow.uuid", *OF_PANDAS)
+    return getattr(kind, "extension_name", "") in ("arrow.uuid", *OF_PANDAS) or is_fixed(kind)
 
 
 def usual_type(kind: Any) -> Any:
@@ -94,8 +96,12 @@ def common_schema(schemas: Iterable[Any]) -> Any:
             with in_column(field.name):
                 fields[field.name] = _common_field(fields.get(field.name, field), field)
     return pyarrow.schema(
-        field if uses[name] == count else field.with_nullable(True) for name, field in fields.items()
+        field if uses[name] == count else _with_nulls(field) for name, field in fields.items()
     )
+
+
+def _with_nulls(field: Any) -> Any:
+    return field.with_nullable(True).with_type(ragged_type(field.type))
 
 
 def _common_field(a: Any, b: Any) -> Any:
@@ -103,9 +109,9 @@ def _common_field(a: Any, b: Any) -> Any:
     if a.type == b.type and a.metadata == b.metadata:
         return a if a.nullable else b
     if types.is_null(a.type):
-        return b.with_nullable(True)
+        return _with_nulls(b)
     if types.is_null(b.type):
-        return a.with_nullable(True)
+        return _with_nulls(a)
     if a.type == b.type and not types.is_dictionary(a.type):
         return pyarrow.field(a.name, a.type)
     return pyarrow.field(a.name, common_type(usual_type(a.type), usual_type(b.type)))
@@ -113,6 +119,10 @@ def _common_field(a: Any, b: Any) -> Any:
 
 def common_type(a: Any, b: Any) -> Any:
     """Return a type that holds the values of both, or raise Misfit."""
+    if a != b and (is_fixed(a) or is_fixed(b)):
+        return common_type(ragged_type(a), ragged_type(b))
+    if a != b and is_ragged(a) and is_ragged(b):
+        return pyarrow.struct({"data": common_type(a[0].type, b[0].type), "shape": a[1].type})
     for one, other in ((a, b), (b, a)):
         holds_fields = types.is_struct(other) or types.is_map(other)
         if one == other or types.is_null(one) or (one == EMPTY and holds_fields):

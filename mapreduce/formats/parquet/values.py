@@ -13,6 +13,7 @@ from pyarrow import compute, types
 
 from mapreduce.core.durations import NANOSECONDS
 from mapreduce.formats.cells import Interval, Map, Ticks
+from mapreduce.formats.parquet import tensors
 from mapreduce.formats.parquet.extensions import from_pandas_type
 from mapreduce.formats.parquet.schemas import OF_PANDAS, Misfit, entries, is_list
 
@@ -30,6 +31,8 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
     gets both and returns the values.
     """
     kind = array.type
+    if tensors.is_fixed(kind) or tensors.is_ragged(kind):
+        return tensors.arrays_in(array)
     if _is_plain(kind):
         return array.to_pylist()  # type: ignore[no-any-return]
     if types.is_dictionary(kind):
@@ -62,6 +65,8 @@ def to_values(array: Any, wrapped: Any, int96: Int96) -> list[Any]:
 
 def _is_plain(kind: Any) -> bool:
     """Return whether pyarrow's `to_pylist` gives the right values for this type."""
+    if tensors.is_fixed(kind) or tensors.is_ragged(kind):
+        return False
     if types.is_dictionary(kind):
         return _is_plain(kind.value_type)
     if isinstance(kind, pyarrow.BaseExtensionType):

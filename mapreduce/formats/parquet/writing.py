@@ -13,7 +13,7 @@ from itertools import chain, groupby, islice
 from typing import IO, Any
 
 import pyarrow
-from pyarrow import parquet
+from pyarrow import ipc, parquet
 
 from framework.errors import TaskError
 from framework.executor.spills import Spills
@@ -25,6 +25,7 @@ from mapreduce.formats.columns.table_writer import ArrowRows, Row
 from mapreduce.formats.parquet.casts import cast, cast_table
 from mapreduce.formats.parquet.columns import column
 from mapreduce.formats.parquet.extensions import read_schema
+from mapreduce.formats.parquet.ipc import FILE_MARK
 from mapreduce.formats.parquet.options import ParquetOptions
 from mapreduce.formats.parquet.originals import as_original
 from mapreduce.formats.parquet.schemas import GIVEN, Misfit, as_given, common_schema, in_column, stored_schema
@@ -48,7 +49,7 @@ def write_rows(
     Its columns are known for sure only after its last row. So row groups go to a spool, and to a new one
     whenever they need other types. If there were several, all are written again with the last types.
     """
-    schema, codec = pyarrow.schema([]), options.codec or "none"
+    schema, form = pyarrow.schema([]), Table(codec=options.codec or "none", is_ipc=options.is_ipc)
 
     def groups() -> Iterator[Any]:
         nonlocal schema
@@ -62,13 +63,13 @@ def write_rows(
         for stored, alike in groupby(groups(), lambda group: group.schema):
             # A partitioned output may have thousands of small parts, which then need no second file.
             with Spool(spills, "rows", BATCH_BYTES) as spool:
-                _write(alike, stored, codec, spool)
+                _write(alike, stored, form, spool)
                 spools.append(stack.enter_context(spool.reader()))
         if len(spools) == 1:
             shutil.copyfileobj(spools[0], stream)
         else:
-            _write(chain.from_iterable(map(_row_groups, spools)), stored_schema(schema), codec, stream)
-    return Table(schema.serialize().to_pybytes(), codec)
+            _write(chain.from_iterable(map(_row_groups, spools)), stored_schema(schema), form, stream)
+    return form._replace(schema=schema.serialize().to_pybytes())
 
 
 class Agreement:
@@ -89,12 +90,12 @@ class Agreement:
     def table_like(self, table: Table) -> Table:
         """Describe a part once it has been rewritten."""
         given = pyarrow.schema(map(as_given, self._schema))
-        return Table(given.serialize().to_pybytes(), table.codec)
+        return table._replace(schema=given.serialize().to_pybytes())
 
-    def empty_file(self) -> bytes:
-        """Return a Parquet file that has these columns and no rows."""
+    def empty_file(self, *, is_ipc: bool = False) -> bytes:
+        """Return a file that has these columns and no rows."""
         stream = io.BytesIO()
-        _write([], self._schema, "none", stream)
+        _write([], self._schema, Table(codec="none", is_ipc=is_ipc), stream)
         return stream.getvalue()
 
     def holds_for(self, table: Table) -> bool:
@@ -104,7 +105,7 @@ class Agreement:
     def rewrite(self, table: Table, original: IO[bytes], stream: IO[bytes]) -> None:
         """Copy the part `original` to `stream`, with these columns."""
         with refusing_misfits():
-            _write(_row_groups(original), self._schema, table.codec, stream)
+            _write(_row_groups(original), self._schema, table, stream)
 
 
 class TableAgreement(Agreement):
@@ -136,7 +137,7 @@ class TableAgreement(Agreement):
     def rewrite(self, table: Table, original: IO[bytes], stream: IO[bytes]) -> None:
         """Copy a part with the table's columns. Its rows must match the values in its folder's name."""
         with self._refusing():
-            _write(map(self._in_its_folder, _row_groups(original)), self._schema, table.codec, stream)
+            _write(map(self._in_its_folder, _row_groups(original)), self._schema, table, stream)
 
     def _in_its_folder(self, rows: Any) -> Any:
         """Return the rows, having checked the columns that only the output folder's name will hold."""
@@ -255,14 +256,31 @@ def _origin_of(name: str, options: ParquetOptions) -> bytes | None:
     return origins.get(NAMED, name)
 
 
-def _write(groups: Iterable[Any], schema: Any, codec: str, stream: IO[bytes] | Spool) -> None:
-    """Write a Parquet file with this schema, from a table for each row group."""
-    with parquet.ParquetWriter(stream, schema, compression=codec, write_page_checksum=True) as file:
+def _write(groups: Iterable[Any], schema: Any, form: Table, stream: IO[bytes] | Spool) -> None:
+    """Write a file with this schema, in the format and codec of `form`, from a table for each row group."""
+    if form.is_ipc:  # Such a file can have only one dictionary for a column.
+        schema = pyarrow.schema(
+            field.with_type(field.type.value_type) if pyarrow.types.is_dictionary(field.type) else field
+            for field in schema
+        )
+        options = ipc.IpcWriteOptions(
+            compression=None if form.codec == "none" else form.codec, use_threads=False
+        )
+        file = ipc.new_file(stream, schema, options=options)
+    else:
+        file = parquet.ParquetWriter(stream, schema, compression=form.codec, write_page_checksum=True)
+    with file:
         for group in groups:
             file.write_table(cast_table(group, schema))
 
 
 def _row_groups(source: IO[bytes]) -> Iterator[Any]:
+    """Yield a table for each row group of a file that `_write` has made."""
+    if source.read(len(FILE_MARK)) == FILE_MARK:
+        with ipc.open_file(source) as file:
+            for index in range(file.num_record_batches):
+                yield pyarrow.Table.from_batches([file.get_batch(index)])
+        return
     with parquet.ParquetFile(source, page_checksum_verification=True) as file:
         for index in range(file.num_row_groups):
             yield file.read_row_group(index, use_threads=False)

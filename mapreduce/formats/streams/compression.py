@@ -83,7 +83,7 @@ def _streams(stream: BinaryIO, kind: str) -> Iterator[bytes]:
     """
     data = stream.read(CHUNK_BYTES)
     while data:
-        decompressor = _decompressor(kind)
+        decompressor = decompressor_of(kind)
         while not decompressor.eof:
             if decompressor.needs_input and not data:
                 data = stream.read(CHUNK_BYTES)
@@ -114,7 +114,8 @@ class _GzipDecompressor:
         return plain
 
 
-def _decompressor(kind: str) -> Any:
+def decompressor_of(kind: str) -> Any:
+    """Return what decompresses one stream, with the interface of `BZ2Decompressor`."""
     if kind == "gzip":
         return _GzipDecompressor()
     library = _library(kind)

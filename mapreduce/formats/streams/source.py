@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, BinaryIO, NoReturn
 
 from msgspec import Struct
@@ -80,6 +81,9 @@ class Source:
     stats: Counter[str] = field(default_factory=Counter)
     spills: Spills = field(default_factory=Spills)
     integer_columns: tuple[str, ...] = ()  # the columns of the input's partition folders that hold integers
+    local_path: Callable[[], Path] = (
+        Path  # gives the file's path on this machine, having copied it if need be
+    )
 
     def __post_init__(self) -> None:
         self.path = self.split.file.name

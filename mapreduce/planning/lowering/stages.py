@@ -43,9 +43,8 @@ class Stages(ABC):
 
     def __init__(self, graph: Graph, builder: PlanBuilder, folders: Folders) -> None:
         self.graph, self.builder, self.outputs, self.folders = graph, builder, folders.outputs, folders
-        self.stages_of = defaultdict[int, list[str]](
-            list
-        )  # those that may run each step's code, by its number
+        # By a step's number, these are the stages that may run its code.
+        self.stages_of = defaultdict[int, list[str]](list)
         self.stored: dict[NodeId, list[Added]] = {}  # the stages that hold each node's pairs, in order
         self.lowered: list[Lowered] = []
         self.indexed: dict[NodeId, IndexedSide] = {}

@@ -3,10 +3,13 @@
 from functools import partial
 
 from framework.plan import Task
+from mapreduce.formats.files import Files
 from mapreduce.planning.lowering.stages import Stages
 from mapreduce.planning.lowering.tasks import Added, Head, Tail, names_of
 from mapreduce.planning.nodes import Graph, Input, Materialize, NodeId, Scan, Write
-from mapreduce.planning.task_counts import TaskCount
+from mapreduce.planning.outputs import is_cut
+from mapreduce.planning.splits import TASKS_PER_SLOT
+from mapreduce.planning.task_counts import ONE_TASK, TaskCount
 from mapreduce.storage.output import Output
 from mapreduce.tasks.copy_tasks import Gather
 from mapreduce.tasks.output.commit import Destination
@@ -19,6 +22,13 @@ def lower_write(lowering: Stages, number: NodeId, node: Write) -> Destination:
     """Add the stages that write a `Write` node's parts, and return what the commit needs to know of them."""
     output = lowering.outputs[number]
     parts = Parts(output, node.writer, node.step.origins, node.copying)
+    if isinstance(node.writer, Files):
+        from mapreduce.tasks.output.files import FileForEach
+
+        sink = FileForEach(output, node.writer)
+        return Destination(output, names_of(lowering.into(node.source, Tail(sink, number))))
+    if is_cut(node.writer):
+        return Destination(output, (_cut(lowering, number, node, parts),), is_cut=True)
     if node.writer.like_input:
         stages = _like_input(lowering, number, node, parts)
     elif node.gathers:
@@ -40,6 +50,19 @@ def lower_bad_records(lowering: Stages, output: Output, steps: tuple[int, ...]) 
     body = WriteBadRecords(stages, steps, output)
     written = lowering.builder.add("bad records", body, reads=stages, role="minor", output=output)
     return Destination(output, (written,))
+
+
+def _cut(lowering: Stages, number: NodeId, node: Write, parts: Parts) -> str:
+    """Add the stages that store the pairs and deal the parts out, and return the one that writes those."""
+    from mapreduce.tasks.output.cutting import DealParts, StoringRuns, WriteShares
+
+    step, writers = node.step, TASKS_PER_SLOT * lowering.builder.reuse.slots
+    stored = names_of(lowering.into(node.source, Tail(StoringRuns(parts), number)))
+    deal = DealParts(stored, parts, writers, step.budget_bytes)
+    dealt = lowering.add(step, "cut", deal, ONE_TASK, reads=stored, role="minor").name
+    write = WriteShares(dealt, parts, step.budget_bytes)
+    count = TaskCount.fixed(writers)
+    return lowering.add(step, "write", write, count, reads=[*stored, dealt], output=parts.output).name
 
 
 def _gathered(lowering: Stages, number: NodeId, node: Write, partitions: TaskCount, parts: Parts) -> Added:

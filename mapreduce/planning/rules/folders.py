@@ -25,6 +25,8 @@ from mapreduce.tasks.feeds.folders import FolderFilter
 from mapreduce.tasks.wrappers.base import fields_read
 from mapreduce.tasks.wrappers.records import Filtering, Passing
 
+_WITH_FOLDERS = ("ArrowIpc", "Csv", "Delta", "JsonLines", "Parquet")
+
 
 def skip_folders(graph: Graph) -> Graph:
     """Give each input that lies in Hive folders the filters that its records meet first."""
@@ -40,9 +42,10 @@ def skip_folders(graph: Graph) -> Graph:
 def _is_in_folders(listed: Input) -> bool:
     """Return whether some of the files get fields from their folders, through one of our own readers."""
     kind = type(listed.feed.reader)  # Its name is tried first, so that no other format is imported.
-    if kind.__name__ not in ("Csv", "JsonLines", "Parquet") or kind is not getattr(formats, kind.__name__):
+    if kind.__name__ not in _WITH_FOLDERS or kind is not getattr(formats, kind.__name__):
         return False
-    return any(partition_of(split.file.name) for splits in _shares_of(listed) for split in splits)
+    files = (split.file for splits in _shares_of(listed) for split in splits)
+    return any(file.left_out or partition_of(file.name) for file in files)
 
 
 def _first_predicates(graph: Graph, number: NodeId) -> Iterator[Callable[[Any], object]]:

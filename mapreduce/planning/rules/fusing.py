@@ -37,6 +37,7 @@ from mapreduce.planning.rules.interference import (
     why_they_need_own_processes,
 )
 from mapreduce.tasks.calling.process_setup import has_process_setup
+from mapreduce.tasks.wrappers.base import remembers_records
 
 MOST_STEPS = 16  # in one task, where each is a few frames deeper in the stack
 
@@ -64,17 +65,11 @@ def fuse_steps(graph: Graph) -> Graph:
                 # The pipe before this map is provisional, and is undone if the two steps cannot share a task.
                 if isinstance(pipe := changed.get(node.source), Pipe):
                     earlier = chains[pipe.source]
-                    is_helped = node.step.holders > 0 and not (pipe.step.holders or pipe.step.demand.needs)
-                    if is_helped:
-                        reason = _refusal_of_helpers(graph, earlier, node, own)
-                    else:
-                        in_helpers = _leads_to_a_model(graph, number)
-                        reason = _refusal_between(pipe.step, earlier, node.step, own, in_helpers=in_helpers)
-                    if reason:
+                    if reason := _refusal_at(graph, number, pipe.step, earlier, own):
                         changed[node.source] = Materialize(pipe.step, pipe.sources, reason)
                     else:
                         chains[number] = _followed(earlier, own)
-                        changed[number] = replace(node, is_helped=is_helped)
+                        changed[number] = replace(node, is_helped=_wants_helpers(node.step, pipe.step))
             case Union():
                 chains[number] = _united([chains[source] for source in node.sources])
             case Reduce():
@@ -109,6 +104,30 @@ def _refusal_after(graph: Graph, number: NodeId, *, is_side: bool) -> str | None
     return None
 
 
+def _refusal_at(
+    graph: Graph, number: NodeId, first: StepSettings, earlier: _Chain, later: _Chain
+) -> str | None:
+    """Say why a map must not share a stage with the steps before it, or return None if it may."""
+    second, (next_codes,) = graph[number].step, later.codes
+    adds_sides = bool(second.sides)
+    if _wants_helpers(second, first):
+        if reason := _refusal_of_helpers(graph, earlier, second):
+            return f"the next step has other needs, and {reason}"
+        return why_they_may_not_overlap(earlier.codes, next_codes, adds_sides=adds_sides)
+    if reason := _refusal_between(first, earlier, second, later):
+        return reason
+    if _leads_to_a_model(graph, number):
+        reason = why_they_need_own_processes(earlier.codes, next_codes)
+        return reason or why_they_may_not_overlap(earlier.codes, next_codes, adds_sides=adds_sides)
+    if any(has_process_setup(each) for codes in earlier.codes for each in codes.objects):
+        return "it has a setup_process, so its work is likely to be worth keeping for a resume"
+    return why_they_may_interfere(earlier.codes, next_codes, adds_sides=adds_sides)
+
+
+def _wants_helpers(step: StepSettings, before: StepSettings) -> bool:
+    return step.holders > 0 and not (before.holders or before.demand.needs)
+
+
 def _leads_to_a_model(graph: Graph, number: NodeId) -> bool:
     """Return whether a map's pairs go, by way of other maps alone, to a step that could have helpers."""
     while not graph[number].step.holders:
@@ -121,10 +140,8 @@ def _leads_to_a_model(graph: Graph, number: NodeId) -> bool:
     return False
 
 
-def _refusal_between(
-    first: StepSettings, earlier: _Chain, second: StepSettings, later: _Chain, *, in_helpers: bool
-) -> str | None:
-    """Say why the second step's mapper must not run in the first step's tasks, or return None if it may."""
+def _refusal_between(first: StepSettings, earlier: _Chain, second: StepSettings, later: _Chain) -> str | None:
+    """Say why the two steps' options keep them out of one task, or return None if they do not."""
     if first.demand.needs != second.demand.needs:
         return "the next step has other needs"
     if first.calls or second.calls:
@@ -141,31 +158,33 @@ def _refusal_between(
     (next_codes,) = later.codes
     if any(isinstance(each, Code) and each._runs_alone for each in (*objects, *next_codes.objects)):
         return "a step of an mrjob script has its tasks to itself"
-    if in_helpers:
-        reason = why_they_need_own_processes(earlier.codes, next_codes)
-        return reason or why_they_may_not_overlap(earlier.codes, next_codes, adds_sides=bool(second.sides))
-    if any(map(has_process_setup, objects)):
-        return "it has a setup_process, so its work is likely to be worth keeping for a resume"
-    return why_they_may_interfere(earlier.codes, next_codes, adds_sides=bool(second.sides))
+    return None
 
 
-def _refusal_of_helpers(graph: Graph, earlier: _Chain, second: Map, later: _Chain) -> str | None:
-    """Say why the earlier steps must not run in the next one's helpers, or return None if they may."""
-    nodes = [graph[number] for number in earlier.nodes]
-    for node in nodes:
+def _refusal_of_helpers(graph: Graph, earlier: _Chain, second: StepSettings) -> str | None:
+    """Say why the earlier steps must not run in helpers, or return None if they may."""
+    for node in map(graph.__getitem__, earlier.nodes):
         if not (isinstance(node, Map) and _takes_single_records(node.mapper)):
-            return "the next step has other needs, and helpers run only mappers of single records"
-        if node.by_file or node.step.calls or node.step.demand.concurrency or node.step.allowance.timeout_s:
-            return "the next step has other needs, and it has limits that helpers would not keep"
+            return "helpers run only mappers of single records"
+        if remembers_records(node.mapper):
+            return "a helper would see only some of the records, which a mapper remembers"
+        step = node.step
+        if (
+            node.by_file
+            or step.calls
+            or step.demand.concurrency
+            or step.allowance.timeout_s
+            or step.timeout_s
+        ):
+            return "it has limits that helpers would not keep"
     for source in map(graph.__getitem__, earlier.aligned_with):
         if not (isinstance(source, Scan) and source.input.is_quick_to_reread):
-            return "the next step has other needs, and each helper would have to fetch all of the input"
-        if len(source.input.tasks) < second.step.holders:
-            return "the next step has other needs, and can run more tasks at once than this one has"
-    if second.step.calls or second.step.timeout_s or any(node.step.timeout_s for node in nodes):
-        return "its limits are for one step only"
-    (next_codes,) = later.codes
-    return why_they_may_not_overlap(earlier.codes, next_codes, adds_sides=bool(second.step.sides))
+            return "each helper would have to fetch all of the input"
+        if source.input.limit:
+            return "only the first records are read"
+        if len(source.input.tasks) < second.holders:
+            return "can run more tasks at once than this one has"
+    return "limits of its own" if second.calls or second.timeout_s else None
 
 
 def _takes_single_records(mapper: Mapper) -> bool:

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from mapreduce import formats
 from mapreduce.config import Sorted, overrides
 from mapreduce.formats.base.writer import Writer
+from mapreduce.formats.files import Files
 from mapreduce.planning.nodes import Graph, Node, NodeId, Reduce, Shuffle, Write
+from mapreduce.planning.outputs import is_cut
 from mapreduce.planning.partition_counts import ONE_PART_BYTES, default_partitions
 from mapreduce.planning.rules.partitions import by_emitted_bytes
 from mapreduce.planning.task_counts import TaskCount
@@ -23,6 +25,8 @@ def join_small_outputs(graph: Graph) -> Graph:
     changed: dict[NodeId, Node] = {}
     for number, write in graph.each(Write):
         is_map_only, given = bool(graph.maps_of(write.source)), write.config.partitions
+        if is_cut(write.writer) or isinstance(write.writer, Files):
+            continue
         if given and is_map_only:
             changed[number] = replace(write, gathers=TaskCount.fixed(given))
         elif given or write.writer.like_input or write.step.is_cached:

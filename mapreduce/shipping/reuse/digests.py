@@ -183,7 +183,13 @@ class _Walk:
         names = mentions_of(nested(obj.__code__)).variables
         used = {name.encode(): obj.__globals__[name] for name in sorted(names & obj.__globals__.keys())}
         cells = [_content_of(cell) for cell in obj.__closure__ or ()]
-        return obj.__code__, used, cells, obj.__defaults__, obj.__kwdefaults__, vars(obj)
+        # Libraries make the schemas of tools and prompts of these.
+        described = (
+            obj.__name__.encode(),
+            str(obj.__doc__).encode(errors="surrogatepass"),
+            _annotations_of(obj),
+        )
+        return obj.__code__, used, cells, obj.__defaults__, obj.__kwdefaults__, vars(obj), described
 
     def _reference(self, module: str, name: str) -> Iterable[Any]:
         """Return the name of something that a task imports, and note that it is mentioned.
@@ -295,6 +301,12 @@ def _is_importable(definition: Any) -> bool:
         found = getattr(found, name, None)
     # A type of compiled code has no other way to travel, even where its module does not show it.
     return found is definition or (isinstance(definition, type) and not definition.__flags__ & _HEAP_TYPE)
+
+
+def _annotations_of(function: FunctionType) -> Any:
+    with suppress(NameError):  # From Python 3.14 on, they are evaluated only now.
+        return function.__annotations__
+    return None
 
 
 def _content_of(cell: Any) -> object:

@@ -6,6 +6,7 @@ the record itself, which `facts_of` reads and `located` hands on to a message.
 
 from collections import Counter
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from framework.blocks import ASIDE
@@ -34,6 +35,10 @@ if TYPE_CHECKING:
 
 MOST_FIRST_BAD = 100  # With `bad_records=`, a job fails if so many records are bad before any is good.
 SKIPPED = "skipped_records"
+_ALL_BAD = "all its records were bad"
+KEPT_ERROR_CHARS = 2000
+# In a helper: how far the task's input has come, by which the bad records of all helpers are put in order.
+POSITION = ContextVar("position", default=0)
 IN_DOUBT = "skips_in_doubt"  # the statistic for skips that may have lost other records too
 
 
@@ -70,7 +75,7 @@ class Allowance:
         return guard_of(task, self.step, self.timeout_s, is_reducer=is_reducer, lanes=lanes)
 
 
-class BadRecords:
+class RecordJudge:
     """Judges the records that one operator cannot read or map. Each is skipped, or fails the job.
 
     An error advises skipping only once some record was good, since it is no remedy for an error on all.
@@ -82,15 +87,19 @@ class BadRecords:
         self.any_read = False
         self.any_mapped = False
         self._allowance, self._mapper, self._phase, self._task = allowance, mapper, phase, task
-        self._records = self._failures = (
-            0  # how many the mapper has been given, and on how many it has failed
-        )
+        self._records = 0  # how many the mapper has been given
+        self._failures = 0  # on how many of those it has failed
 
     def note_records(self, records: int) -> None:
         """Note that the mapper has been given so many more records, and that all have been judged."""
         self._records += records
-        if self._allowance.are_kept and self._records > self._failures:
+        if not self._allowance.are_kept:
+            return
+        if self._records > self._failures:
             self._task.agreed[self._allowance.any_good] = b"yes"
+        # A service may have been down, so a resume must not take such a task for finished.
+        if self._task.side_effect in ("", _ALL_BAD):
+            self._task.side_effect = _ALL_BAD if self._records == self._failures > 0 else ""
 
     @property
     def skipped(self) -> int:
@@ -128,7 +137,9 @@ class BadRecords:
         is_a_slip = isinstance(error, NameError)  # That is a mistake in the code, so skipping is no remedy.
         self._spend(place, cause(error), message, error, advises_skipping=self.any_mapped and not is_a_slip)
         if self._allowance.are_kept:
-            self._keep("reduce" if self._phase == "reduce" else "map", place, cause(error), pair)
+            self._keep(
+                "reduce" if self._phase == "reduce" else "map", place, cause(error, KEPT_ERROR_CHARS), pair
+            )
             if index is not None and self._records + index == self._failures:
                 self._check_start(message, error)
         self._failures += 1
@@ -147,11 +158,12 @@ class BadRecords:
         facts = facts_of(place)
         about = {"place": str(place), "path": facts.get("path"), "line": facts.get("line"), "phase": phase}
         line = line_of(about | {"error": reason}, *pair)
-        self._task.blocks.append(ASIDE, dumps((self._allowance.step, line)))
+        self._task.blocks.append(ASIDE, dumps((POSITION.get(), self._allowance.step, line)))
 
     def _check_start(self, message: str, error: BaseException | None) -> None:
         """Fail the job if it has begun with too many bad records, given that none was good so far."""
-        if self._task.attempt.task == 0 and self.skipped >= MOST_FIRST_BAD:
+        sees_the_start = self._task.attempt.task == 0 and not self._task.assignment.is_helper
+        if sees_the_start and self.skipped >= MOST_FIRST_BAD:
             why = f"The first {MOST_FIRST_BAD} records are all bad, so the fault is probably not theirs."
             raise TaskError(located(f"{message}\n{why}", message)) from error
 

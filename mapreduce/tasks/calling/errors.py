@@ -15,8 +15,9 @@ from typing import Any
 from framework.errors import TaskError, TaskKilled, with_step
 from framework.executor.context import EMBEDDED, TaskContext
 from mapreduce.context import Withheld
-from mapreduce.core.errors import BadPair, short_repr
+from mapreduce.core.errors import ASYNC_HINT, BadPair, short_repr
 from mapreduce.errors import located
+from mapreduce.shipping.credentials.detection import without_secrets
 from mapreduce.tasks.calling.gpu_errors import spoils_gpu
 
 _ROOT = str(Path(__file__).parents[3])
@@ -80,8 +81,9 @@ def describe(error: BaseException, phase: str, place: str, task: TaskContext, ca
     top = [heading(phase, place), *filter(None, [caller])]
     # The core raises a BadPair for a result that it cannot use, so neither of these has frames to show.
     if isinstance(error, BadPair | Verdict):
-        return located("\n".join([*top, str(error)]), place)
-    lines = [*top, *_explain(error, set())]
+        hint = [ASYNC_HINT] if "'coroutine'" in str(error) else []
+        return located("\n".join([*top, str(error), *hint]), place)
+    lines = [*top, *map(without_secrets, _explain(error, set()))]
     if isinstance(error, ModuleNotFoundError):
         lines.append(
             f"Worker {task.site.worker} lacks the package {error.name}. Install it for {sys.executable}."
@@ -140,11 +142,11 @@ def user_function(function: Callable[[Any], Any], phase: str, task: TaskContext)
     return call
 
 
-def cause(error: BaseException) -> str:
+def cause(error: BaseException, most_chars: int = 200) -> str:
     """Return an exception's type and message in one line."""
     if isinstance(error, Verdict):
         return str(error)
-    return "".join(traceback.format_exception_only(error)).rstrip("\n").rpartition("\n")[2][:200]
+    return without_secrets(" ".join("".join(traceback.format_exception_only(error)).split()))[:most_chars]
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:

@@ -118,9 +118,9 @@ class Guard:
             yield from self._runs_on_trial(first, count, record_at)
         else:
             verdicts = [self._verdict(_digest_of(record_at(row))) for row in range(count)]
-            for verdict, rows in groupby(range(count), verdicts.__getitem__):
-                start, *rest = rows
-                yield range(start, start + 1 + len(rest)), verdict
+            for verdict, grouped in groupby(range(count), verdicts.__getitem__):
+                rows = list(grouped)
+                yield range(rows[0], rows[-1] + 1), verdict
 
     def _runs_on_trial(
         self, first: int, count: int, record_at: Callable[[int], Any]

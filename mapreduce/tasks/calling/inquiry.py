@@ -43,7 +43,7 @@ class Inquiry:
         self.trial: Trial | None = None
         self.culprits: dict[tuple[int, int], str] = {}  # how each ended its process, by operator and digest
         self._numbers: set[tuple[int, int]] = set()  # of the culprits, each with its operator
-        self._fruitless = 0
+        self._trials_in_vain = 0  # the trials that have begun since a culprit was last found
         for interruption in interruptions:
             self._take_in(interruption)
 
@@ -67,11 +67,11 @@ class Inquiry:
             if not trial.has_found_any:
                 raise TaskKilled(trial.reason)
             self.trial = None
-        elif not calls or self._fruitless == MOST_FRUITLESS_TRIALS:
+        elif not calls or self._trials_in_vain == MOST_FRUITLESS_TRIALS:
             raise TaskKilled(interruption.reason)
         elif not trial or words[KIND] == RUNNING:
             self.trial = Trial(words[WHO], calls, interruption.reason, start=calls[0].start)
-            self._fruitless += 1
+            self._trials_in_vain += 1
         else:
             trial.start = calls[0].start
             if words[KIND] == FIRST_ON_TRIAL:
@@ -82,4 +82,4 @@ class Inquiry:
             raise TaskKilled(reason)
         self._numbers.add((trial.who, trial.start))
         self.culprits[trial.who, digest] = reason
-        trial.has_found_any, self._fruitless = True, 0
+        trial.has_found_any, self._trials_in_vain = True, 0

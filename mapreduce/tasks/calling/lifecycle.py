@@ -46,10 +46,10 @@ class _NoTotals(Mapping[str, float]):
     __getitem__ = __iter__ = __len__ = _refuse
 
 
-Call = Callable[[Callable[[], Any]], Any]  # calls a method that takes no arguments, as its code needs
+Invoke = Callable[[Callable[[], Any]], Any]  # calls a method that takes no arguments, as its code needs
 
 
-def run_setup(code: object, *, aside: bool = False, call: Call = operator.call) -> None:
+def run_setup(code: object, *, aside: bool = False, call: Invoke = operator.call) -> None:
     """Call `setup`. With `aside`, leave the random numbers of other code in the task as they are."""
     with STREAMS.get().aside() if aside else STREAMS.get().setting_up():
         returned = call(cast(Any, code).setup)

@@ -8,14 +8,14 @@ from mapreduce.context import LastingContext
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.storage.side import SideFiles
 from mapreduce.tasks.calling.errors import nowhere, user_code
-from mapreduce.tasks.calling.lifecycle import Call, attach_context, check_returned
+from mapreduce.tasks.calling.lifecycle import Invoke, attach_context, check_returned
 from mapreduce.tasks.wrappers.base import Wrapper
 
 _T = TypeVar("_T")
 _BASE_MODULES = ("mapreduce.config", "mapreduce.graph.program")  # Their setup_process does nothing.
 
 
-def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles, call: Call = operator.call) -> _T:
+def set_up(code: _T, role: str, task: TaskContext, side_files: SideFiles, call: Invoke = operator.call) -> _T:
     """Return the object on which `setup_process` has run: an earlier task's, or else `code`, set up here.
 
     `code` is the task's fresh copy, and is returned as it is if it has no such method. `role`, such as

@@ -7,7 +7,8 @@ are positions in a group. A call that fails for good is made again on halves of 
 import asyncio
 import inspect
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 from framework.errors import Restart
@@ -44,6 +45,17 @@ class Piece(NamedTuple):
     error: BaseException | None = None
     size_bytes: int = 0
 
+    @property
+    def has_failed(self) -> bool:
+        return self.error is not None  # An exception may count as false.
+
+    @property
+    def may_blame_records(self) -> bool:
+        """Whether its error may come from a record or the service, so that another try may help."""
+        return self.error is not None and not (
+            is_signal(self.error) or isinstance(self.error, NOT_A_RECORDS_FAULT)
+        )
+
 
 class TurnedAway(BaseException):
     """A call was never made, since the task is ending."""
@@ -76,68 +88,73 @@ class Caller:
             self._memoised(group, rows, self._memo) if self._memo else self._search(group, rows)
         )
         pieces: list[Piece] = outcome.result or [Piece(rows, error=outcome.error)]
-        if any(piece.error and not (self._may_skip and _is_the_records(piece.error)) for piece in pieces):
+        if any(piece.has_failed and not (self._may_skip and piece.may_blame_records) for piece in pieces):
             self._gate.close_after(group.first)  # The job will fail, so later calls would be paid in vain.
         return pieces
 
     async def _memoised(self, group: Group, rows: Sequence[int], memo: OpenMemo) -> list[Piece]:
         """Call the mapper on the rows that the memo lacks, and then take each row's result from there."""
-        digests = [group.digests[row] for row in rows]
-        while under_way := next((self._asked[each] for each in digests if each in self._asked), None):
-            await under_way.wait()
+        await self._wait_for_equal_records([group.digests[row] for row in rows])
         missing = [row for row in rows if memo.get(group.digests[row]) is None]
         self.recalled += len(rows) - len(missing)
-        done = asyncio.Event()
-        own = {group.digests[row]: done for row in missing}
-        self._asked |= own
-        try:
-            failures = (
-                [piece for piece in await self._search(group, missing) if piece.error] if missing else []
-            )
-        finally:
-            for digest in own:
-                del self._asked[digest]
-            done.set()
+        with self._claiming({group.digests[row] for row in missing}):
+            called = await self._search(group, missing) if missing else []
+        failures = [piece for piece in called if piece.has_failed]
         failed = {row for piece in failures for row in piece.rows}
         kept = {row: memo.get(group.digests[row]) for row in rows if row not in failed}
         # A row has no result if the search has stopped before it, at an error that will end the job.
         pieces = [_recalled(row, result) for row, result in kept.items() if result]
         return sorted([*pieces, *failures], key=lambda piece: piece.rows[0])
 
+    async def _wait_for_equal_records(self, digests: list[bytes]) -> None:
+        while under_way := next((self._asked[each] for each in digests if each in self._asked), None):
+            await under_way.wait()
+
+    @contextmanager
+    def _claiming(self, digests: set[bytes]) -> Iterator[None]:
+        """Have equal records wait for as long as the block lasts."""
+        done = asyncio.Event()
+        self._asked |= dict.fromkeys(digests, done)
+        try:
+            yield
+        finally:
+            for digest in digests:
+                del self._asked[digest]
+            done.set()
+
     async def _search(self, group: Group, rows: Sequence[int]) -> list[Piece]:
         """Call the mapper on these rows, and if that fails for good, on each half of them."""
         piece = await self._retried(group, rows)
-        if not (piece.error and _is_the_records(piece.error)) or len(rows) == 1 or group.held.are_lost:
+        if not piece.may_blame_records or len(rows) == 1 or group.held.are_lost:
             return [piece]
         pieces = await self._search(group, rows[: len(rows) // 2])
-        if self._may_skip or not any(each.error for each in pieces):
+        if self._may_skip or not any(each.has_failed for each in pieces):
             pieces += await self._search(group, rows[len(rows) // 2 :])
         return pieces
 
     async def _retried(self, group: Group, rows: Sequence[int]) -> Piece:
         """Call the mapper until it succeeds or has had all its tries."""
-        failures = 0
+        tries = 0
         while await self._gate.enter(group.first):
+            tries += 1
             self.calls += 1
-            self.retries += failures > 0
+            self.retries += tries > 1
             try:
                 piece = await self._tried(group, rows)
-                if piece.error:
-                    self._gate.hold_back(backoff.retry_after_s(piece.error))
-                elif self._memo:
+                pause_s = 0 if piece.error is None else backoff.retry_after_s(piece.error)
+                self._gate.hold_back(pause_s)
+                if self._memo and not piece.has_failed:
                     self._keep(group, piece, self._memo)
             finally:
                 self._gate.leave()
-            failures += 1
-            is_hopeless = failures > self._most_retries or group.held.are_lost
-            if not (piece.error and _is_the_records(piece.error)) or is_hopeless:
+            if not piece.may_blame_records or tries > self._most_retries or group.held.are_lost:
                 return piece
-            if not backoff.retry_after_s(piece.error):
-                await asyncio.sleep(backoff.delay_s(failures))
+            if not pause_s:
+                await asyncio.sleep(backoff.delay_s(tries))
         return Piece(rows, error=TurnedAway())
 
     def _keep(self, group: Group, piece: Piece, memo: OpenMemo) -> None:
-        """Add a call's result to the memo, for each of its records. The first has all the counts."""
+        """Add a call's result to the memo, for each of its records."""
         if not isinstance(self._mapper, BatchMapper):
             memo.add(group.digests[piece.rows[0]], dumps((piece.pairs, piece.counts)))
             return
@@ -146,8 +163,13 @@ class Caller:
                 "with memo=, a batch must give one result for each record, in their order, "
                 f"but {len(piece.rows)} gave {len(piece.pairs)}"
             )
+        if piece.counts:
+            raise BadPair(
+                f"with memo=, a batch cannot count {min(piece.counts)!r}, since each of its records is "
+                "kept by itself. Put the numbers in the results, and count them in the next step."
+            )
         for row, pair in zip(piece.rows, piece.pairs, strict=True):
-            memo.add(group.digests[row], dumps(([pair], piece.counts if row == piece.rows[0] else {})))
+            memo.add(group.digests[row], dumps(([pair], {})))
 
     async def _tried(self, group: Group, rows: Sequence[int]) -> Piece:
         """Make one call."""
@@ -156,24 +178,23 @@ class Caller:
         keys, values = group.held.copies_of(rows)
         held = PairList(0, 0)
         lane = self._guard.begin(group.first + rows[0], rows[-1] - rows[0] + 1)
-        outcome = await self._begun(keys, values, held)
+        outcome = await self._in_its_thread(self._call, keys, values, held)
         if outcome.result is not None:
             outcome = await self._within_time(awaited(self._finish(values, outcome.result, held)))
-        if outcome.error and spoils_gpu(outcome.error) and self._guard.may_restart:
+        if outcome.error is not None and spoils_gpu(outcome.error) and self._guard.may_restart:
             return Piece(rows, error=Restart(cause(outcome.error)))  # The lane stays marked.
         self._guard.end(lane)
-        if outcome.error:
+        if outcome.error is not None:
             return Piece(rows, error=outcome.error)
         size_bytes = held.size_bytes
         return Piece(rows, held.take(), dict(call.counts), size_bytes=size_bytes)
 
-    async def _begun(self, keys: list[Any], values: list[Any], held: PairList) -> Ended:
-        """Have the right thread `_begin` a call."""
+    async def _in_its_thread(self, function: Callable[..., Any], *arguments: Any) -> Ended:
         if self._submit is None:
-            return ended(self._begin, keys, values, held)
+            return ended(function, *arguments)
         if self._is_in_tasks_thread:
-            return await run_by(self._submit, self._guard.timed, self._begin, keys, values, held)
-        return await self._within_time(run_by(self._submit, self._begin, keys, values, held))
+            return await run_by(self._submit, self._guard.timed, function, *arguments)
+        return await self._within_time(run_by(self._submit, function, *arguments))
 
     async def _within_time(self, coroutine: Coroutine[Any, Any, Ended]) -> Ended:
         """Wait for a call until its time is up. It is then cancelled, and not waited for."""
@@ -186,7 +207,7 @@ class Caller:
             running.cancel()
         return running.result() if done else Ended(error=self._guard.timeout_error())
 
-    def _begin(self, keys: list[Any], values: list[Any], held: PairList) -> Any:
+    def _call(self, keys: list[Any], values: list[Any], held: PairList) -> Any:
         """Call the user's function. Add its pairs, or return its result if that has yet to be awaited."""
         mapper = self._mapper
         if isinstance(mapper, Wrapper):
@@ -202,6 +223,9 @@ class Caller:
 
     async def _finish(self, values: list[Any], result: Any, held: PairList) -> None:
         """Await a result, and add its pairs."""
+        if self._guard.timeout_s and not self._is_in_tasks_thread:
+            # Calls that block the loop one after another are each in time, and yet hold up all else.
+            self._guard.expect_within(self._guard.timeout_s)
         if inspect.isawaitable(result):
             result = await result
         if not isinstance(result, AsyncIterator):
@@ -222,8 +246,3 @@ class Caller:
 def _recalled(row: int, result: bytes) -> Piece:
     pairs, counts = loads(result)
     return Piece([row], pairs, counts, size_bytes=len(result))
-
-
-def _is_the_records(error: BaseException) -> bool:
-    """Return whether an error may come from the record or the service, so that another try may help."""
-    return not (is_signal(error) or isinstance(error, NOT_A_RECORDS_FAULT))

@@ -18,15 +18,23 @@ CATCH_UP_S = 0.02  # A timer may be so late without any loss of rate.
 class Gate:
     """Holds the calls that wait, and counts those in flight. Only the event loop's thread may use it."""
 
-    def __init__(self, options: CallOptions, most_at_once: int, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(
+        self,
+        options: CallOptions,
+        most_at_once: int,
+        loop: asyncio.AbstractEventLoop,
+        *,
+        may_begin_at_once: bool,
+    ) -> None:
         self.in_flight = 0
-        self.credit = 0.0
+        self._credit = 1.0 if may_begin_at_once else 0.0
         self._options, self._most_at_once, self._loop = options, most_at_once, loop
         self._permits = 0
         self._waiting: list[tuple[int, int, asyncio.Future[bool]]] = []  # by record, and then by arrival
         self._arrivals = count()
         self._last_record = math.inf  # No call is let through for any after this one.
         self._earned_at = self._held_until = loop.time()
+        self._told_pause_s: float | None = 0  # what was left of the latest pause when `use` first saw it
         self._timer: asyncio.TimerHandle | None = None
 
     async def enter(self, record: int) -> bool:
@@ -51,7 +59,8 @@ class Gate:
 
     def hold_back(self, seconds: float) -> None:
         """Let no call begin for this long."""
-        self._held_until = max(self._held_until, self._loop.time() + seconds)
+        if seconds and self._loop.time() + seconds > self._held_until:
+            self._held_until, self._told_pause_s = self._loop.time() + seconds, None
 
     def close_after(self, record: int) -> None:
         """Turn away all calls for later records than this."""
@@ -63,10 +72,12 @@ class Gate:
 
     def use(self) -> Use:
         """Return what the tracker needs to know in order to deal the permits."""
+        if self._told_pause_s is None:
+            self._told_pause_s = max(0, self._held_until - self._loop.time())
         return Use(
             wanted=self._options.permits if self._waiting else self.in_flight,
             held=max(self._permits, self.in_flight),
-            holds_back=self._loop.time() < self._held_until,
+            pause_s=self._told_pause_s,
         )
 
     def _rate_per_s(self) -> float:
@@ -77,11 +88,11 @@ class Gate:
         """Add the credit that has been earned since the last time."""
         now = self._loop.time()
         if self._options.rate_per_s is None:
-            self.credit = math.inf
+            self._credit = math.inf
         else:
             rate_per_s = self._rate_per_s()
             earned = rate_per_s * (now - self._earned_at)
-            self.credit = min(self.credit + earned, 1 + rate_per_s * CATCH_UP_S)
+            self._credit = min(self._credit + earned, 1 + rate_per_s * CATCH_UP_S)
         self._earned_at = now
 
     def _admit(self) -> None:
@@ -91,11 +102,11 @@ class Gate:
         self._earn()
         while self._waiting and self.in_flight < min(self._permits, self._most_at_once):
             wait_s = self._held_until - self._loop.time()
-            if self.credit < 1:
-                wait_s = max(wait_s, (1 - self.credit) / self._rate_per_s())
+            if self._credit < 1:
+                wait_s = max(wait_s, (1 - self._credit) / self._rate_per_s())
             if wait_s > 0:
                 self._timer = self._loop.call_later(wait_s, self._admit)
                 return
-            self.credit -= 1
+            self._credit -= 1
             self.in_flight += 1
             heapq.heappop(self._waiting)[2].set_result(True)

@@ -24,7 +24,7 @@ BUSY_S = 600.0
 _TABLES = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = OFF;
-    CREATE TABLE IF NOT EXISTS results (digest BLOB PRIMARY KEY, result BLOB);
+    CREATE TABLE IF NOT EXISTS results (digest BLOB PRIMARY KEY, result BLOB, is_saved INTEGER);
     CREATE TABLE IF NOT EXISTS segments (name TEXT PRIMARY KEY);
 """
 
@@ -36,7 +36,7 @@ class OpenMemo:
         self._memo, self._task = memo, task
         self._shelf = task.cleanup.enter_context(memo.reach(task))
         self._lock = threading.Lock()
-        self._unsaved: list[tuple[bytes, bytes]] = []
+        self._unsaved: dict[bytes, bytes] = {}
         self._segment = Segment()
         self._replaced: str | None = None  # the name under which the segment was last saved
         path = task.site.folder / f"memo-{memo.id}"
@@ -49,14 +49,19 @@ class OpenMemo:
     def get(self, digest: bytes) -> bytes | None:
         """Return the result that is kept for the record with this digest, if there is one."""
         with self._lock, _reporting_faults(self._task):
-            row = self._index.execute("SELECT result FROM results WHERE digest = ?", [digest]).fetchone()
-            return unframed(row[0]) if row else None
+            query = "SELECT result, is_saved FROM results WHERE digest = ?"
+            if not (row := self._index.execute(query, [digest]).fetchone()):
+                return None
+            result, is_saved = unframed(row[0]), row[1]
+            if not is_saved:  # The process that added it may have died.
+                self._unsaved.setdefault(digest, result)
+            return result
 
     def add(self, digest: bytes, result: bytes) -> None:
         """Keep a result, unless there is one for its record. `save` makes it last."""
         with self._lock, _reporting_faults(self._task):
-            if self._insert(digest, result):
-                self._unsaved.append((digest, result))
+            if self._insert(digest, result, is_saved=False):
+                self._unsaved[digest] = result
 
     def save(self) -> None:
         """Write the results that have been added to the memo's folder. Only one thread at a time may."""
@@ -64,10 +69,13 @@ class OpenMemo:
             results = self._unsaved.copy()
         if not results:
             return
-        segment, name = self._segment.with_more(results), f"{os.urandom(12).hex()}{SUFFIX}"
+        segment, name = self._segment.with_more(results.items()), f"{os.urandom(12).hex()}{SUFFIX}"
         self._shelf.write(name, segment.content)
         with self._lock, _reporting_faults(self._task):
-            del self._unsaved[: len(results)]
+            self._index.executemany("UPDATE results SET is_saved = 1 WHERE digest = ?", zip(results))
+            self._unsaved = {
+                digest: result for digest, result in self._unsaved.items() if digest not in results
+            }
             self._note_read(name)
         if self._replaced:
             self._shelf.remove(self._replaced)
@@ -89,7 +97,7 @@ class OpenMemo:
         self._index.execute("BEGIN IMMEDIATE")
         try:
             for digest, result in results_in(content):
-                self._insert(digest, result)
+                self._insert(digest, result, is_saved=True)
         except BadFrame as fault:
             place = f"{self._memo.name.rstrip('/')}/{name}"
             self._task.notes.append(
@@ -99,9 +107,9 @@ class OpenMemo:
         self._index.execute("COMMIT")
         return True
 
-    def _insert(self, digest: bytes, result: bytes) -> bool:
-        added = self._index.execute("INSERT OR IGNORE INTO results VALUES (?, ?)", [digest, framed(result)])
-        return added.rowcount > 0
+    def _insert(self, digest: bytes, result: bytes, *, is_saved: bool) -> bool:
+        row = digest, framed(result), is_saved
+        return self._index.execute("INSERT OR IGNORE INTO results VALUES (?, ?, ?)", row).rowcount > 0
 
     def _note_read(self, name: str) -> None:
         self._index.execute("INSERT OR IGNORE INTO segments VALUES (?)", [name])

@@ -7,6 +7,7 @@ start, and keeps only the records in its own fraction.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from framework.executor.context import TaskContext
 from mapreduce.core.pickling import loads
@@ -18,6 +19,7 @@ from mapreduce.formats.streams.wants import Wants
 from mapreduce.frozen import frozen
 from mapreduce.storage import place_of
 from mapreduce.storage.inputs import InputFile
+from mapreduce.storage.side import fetch
 from mapreduce.tasks import IN_THE_DEBUGGER
 from mapreduce.tasks.arguments import Splits
 from mapreduce.tasks.calling.errors import user_code
@@ -44,7 +46,7 @@ class FileFeed:
     @property
     def has_whole_files(self) -> bool:
         """Whether each file is one record."""
-        return type(self.reader).__module__ == "mapreduce.formats.documents"
+        return self.reader.takes_whole_files and not has_own_read(self.reader)
 
     def needs_survey(self, split: Split) -> bool:
         """Return whether the split can be read only after a survey of its file's other splits."""
@@ -145,6 +147,7 @@ class FileFeed:
                 task.stats,
                 task.spills,
                 self.integer_columns,
+                partial(fetch, split.file, task),
             )
             if not self.reader.unpack:
                 source.compression = None

@@ -14,15 +14,15 @@ from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.columns.origins import Origins
 from mapreduce.frozen import frozen
 from mapreduce.storage.side import SideFiles
-from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
+from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, RecordJudge
 from mapreduce.tasks.calling.errors import nowhere, user_code
 from mapreduce.tasks.calling.holding import HeldRecord
-from mapreduce.tasks.calling.lifecycle import Call, attach_context, run_setup
+from mapreduce.tasks.calling.lifecycle import Invoke, attach_context, run_setup
 from mapreduce.tasks.concurrent.options import CallOptions
 from mapreduce.tasks.feeds.stretch import Reading, Stretch
 from mapreduce.tasks.producer import Producer
 from mapreduce.tasks.reuse.savepoints import SAVEPOINT
-from mapreduce.tasks.wrappers.base import runs_users_code
+from mapreduce.tasks.wrappers.base import remembers_records, runs_users_code
 
 if TYPE_CHECKING:
     from mapreduce.storage.memos import Memo
@@ -49,7 +49,7 @@ class MapSettings:
     memo: "Memo | None" = None
 
     @property
-    def call(self) -> Call:
+    def call(self) -> Invoke:
         """What calls the mapper's `setup` and the like. An async one may need its event loop there."""
         if not self.is_async:
             return operator.call
@@ -78,7 +78,7 @@ class MapOperator(Producer):
         super().__init__(settings.phase, settings.budget_bytes)
         self._mapper, self._reading, self._settings, self._task = mapper, reading, settings, task
         self._context = attach_context(mapper, task, settings.side_files, is_fused=settings.is_fused)
-        self._bad = BadRecords(settings.allowance, mapper, settings.phase, task)
+        self._bad = RecordJudge(settings.allowance, mapper, settings.phase, task)
         self._all_or_nothing = AllOrNothing(self._context, task)
         lanes = settings.calls.permits if settings.calls else 0
         self._guard = (
@@ -120,10 +120,12 @@ class MapOperator(Producer):
 
     def _replay_if_begun(self) -> "Replay | None":
         """Return what saves and replays the mapper's calls, once the task has run for long enough."""
-        if self._savepoint and not self._replay and self._savepoint.has_begun:
+        if self._savepoint and self._savepoint.has_begun:
             from mapreduce.tasks.reuse.replaying import Replay
 
-            self._replay = Replay(self._savepoint, self._settings.allowance.step, self._task)
+            if not remembers_records(self._mapper):
+                self._replay = Replay(self._savepoint, self._settings.allowance.step, self._task)
+            self._savepoint = None
         return self._replay
 
     def _replayed(self, function: Callable[..., Any], first: int, records: int, *arguments: Any) -> Any:

@@ -84,16 +84,18 @@ class BulkOperator(MapOperator):
 
     def _map_fitting(self, rows: range, out: Collector) -> Iterator[Any]:
         """Map these records, in as many calls as memory requires."""
+        map_part = self._map_skipping if self._bad.may_skip else self._map_all
         while True:
             part = rows[: self._most_rows]
             try:
-                yield from self._map_skipping(part, out) if self._bad.may_skip else self._map_all(part, out)
+                yield from map_part(part, out)
             except _TooMany as too_many:
                 self._most_rows = len(too_many.rows) // 2
                 rows = range(too_many.rows.start, rows.stop)
                 self._task.stats[HALVED] += 1
                 continue
-            if not (rows := rows[len(part) :]):
+            rows = rows[len(part) :]
+            if not rows:
                 return
 
     def _map_all(self, rows: range, out: Collector) -> Iterator[Any]:

@@ -75,7 +75,7 @@ class ConcurrentOperator(MapOperator):
         self._start()
         self._is_reading = True
         for group, rows in self._groups():
-            self._begin(group, rows)
+            self._take_up(group, rows)
             yield from self._emit_until(self._has_room, out)
         yield from self._emit_until(lambda: not self._pending, out)
         self._stop()
@@ -118,11 +118,13 @@ class ConcurrentOperator(MapOperator):
         self._inbox = queue.SimpleQueue[threads.Work]()  # what the event loop asks of this thread
         self._threads = threads.Threads()
         self._memo = OpenMemo(settings.memo, task) if settings.memo else None
-        self._gate = Gate(options, self._at_once, threads.event_loop())
-        if task.attempt.task == self._guard.records == 0:  # The job's first call need not wait for its turn.
-            self._gate.credit = 1
-        # A plain function that is given no `in_flight` need not be safe for threads.
-        submit = self._inbox.put if is_serial else None if settings.is_async else self._threads.submit
+        has_jobs_first_call = task.attempt.task == 0 and self._guard.records == 0
+        self._gate = Gate(options, self._at_once, threads.event_loop(), may_begin_at_once=has_jobs_first_call)
+        submit: Callable[[threads.Work], None] | None = None
+        if is_serial:  # A plain function that is given no `in_flight` need not be safe for threads.
+            submit = self._inbox.put
+        elif not settings.is_async:
+            submit = self._threads.submit
         self._caller = Caller(
             self._mapper,
             self._gate,
@@ -159,7 +161,7 @@ class ConcurrentOperator(MapOperator):
                     yield group, rows
             self._task.reach(self._fraction_of(batch[-1].number + 1))
 
-    def _begin(self, group: Group, rows: Sequence[int]) -> None:
+    def _take_up(self, group: Group, rows: Sequence[int]) -> None:
         """Take a group's results from a savepoint, or else submit it."""
         mark = None
         if not self._memo and (replay := self._replay_if_begun()):
@@ -214,7 +216,7 @@ class ConcurrentOperator(MapOperator):
         for piece in pending.pieces.result():
             self._pending_bytes -= piece.size_bytes
             self._place = partial(held.place_of, piece.rows)
-            if piece.error:
+            if piece.error is not None:
                 self._judge(pending.group, piece.rows, piece.error)
             else:
                 if self._replay and pending.mark and len(piece.rows) == pending.mark.records:
@@ -262,7 +264,7 @@ class ConcurrentOperator(MapOperator):
             chore.result()
         self._threads.close()
         self._guard.expect_nothing()
-        self._task.permits(Use())
+        self._task.permits(Use(pause_s=threads.call_on_loop(self._gate.use).pause_s))
         if self._memo:
             self._memo.save()
 

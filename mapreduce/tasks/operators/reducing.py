@@ -16,7 +16,7 @@ from mapreduce.context import use_context
 from mapreduce.core.errors import short_repr
 from mapreduce.core.native import Collector, Groups, Loop
 from mapreduce.errors import located
-from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, BadRecords
+from mapreduce.tasks.calling.bad_records import AllOrNothing, Allowance, RecordJudge
 from mapreduce.tasks.calling.compiling import FOLDED, Compiling, Function, ValueOrder, name_of
 from mapreduce.tasks.calling.errors import USER_ERRORS, Verdict, user_code
 from mapreduce.tasks.calling.lifecycle import run_setup
@@ -114,7 +114,7 @@ class _Skipping:
 
     def __init__(self, function: Function, allowance: Allowance, reducer: Reducer, task: TaskContext) -> None:
         self._function, self._allowance = function, allowance
-        self._bad = BadRecords(allowance, reducer, "reduce", task)
+        self._bad = RecordJudge(allowance, reducer, "reduce", task)
         self._all_or_nothing = AllOrNothing(reducer.context, task)
 
     def __call__(self, key: Any, values: Any) -> Any:

@@ -115,11 +115,13 @@ class RowOperator(MapOperator):
         return Pace(self._reach, self._fraction_of)
 
     def _reach(self, fraction: float) -> None:
-        """Report progress. Have the loop's calls go by way of a savepoint, for as long as that is of use."""
         self._task.reach(fraction)
-        if self._replay or self._compiling.is_compiled or not self._replay_if_begun():
-            return
-        self._loop.function = self._wrapped(self._map_by_replay)
+        self._begin_replay_if_due()
+
+    def _begin_replay_if_due(self) -> None:
+        """Have the loop's calls go by way of a savepoint, once the task has one."""
+        if self._savepoint and not self._compiling.is_compiled and self._replay_if_begun():
+            self._loop.function = self._wrapped(self._map_by_replay)
 
     def _map_by_replay(self, key: Any, value: Any) -> Any:
         number = self._records_done + self._first + self._loop.index
@@ -194,7 +196,7 @@ class RowOperator(MapOperator):
 
     def _raise_any_chain_error(self) -> None:
         """Fail the job if the collector has refused a pair that a chain made for this mapper."""
-        if not (self._feeder and (error := self._feeder.error)):
+        if not self._feeder or (error := self._feeder.error) is None:
             return
         if is_signal(error):
             raise error

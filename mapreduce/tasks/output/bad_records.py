@@ -24,7 +24,7 @@ class WriteBadRecords:
         def fill(stream: BinaryIO) -> int:
             records = 0
             for stage in self.stages:
-                for step, line in map(loads, task.frames(stage, ASIDE)):
+                for _, step, line in map(loads, task.frames(stage, ASIDE)):
                     if step in self.steps:
                         stream.write(line)
                         records += 1

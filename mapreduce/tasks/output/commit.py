@@ -26,7 +26,7 @@ from mapreduce.storage.commits import Commit
 from mapreduce.storage.manifest import FORMAT_VERSION, Manifest
 from mapreduce.storage.output import Committed, Output
 from mapreduce.tasks.output.joining import Joining
-from mapreduce.tasks.output.naming import in_order, kinds_of, names_of
+from mapreduce.tasks.output.naming import in_order, kinds_of, names_of, without_gaps
 from mapreduce.tasks.output.parts import Staged
 from mapreduce.tasks.output.tables import as_one_table, with_columns_of
 
@@ -48,6 +48,7 @@ _NOTES = {
     "blank_lines": "Blank lines passed over in JSON Lines: {:,}",
     "files_without_tag": "XML files that have no element with the reader's tag: {:,}",
     "skipped_members": "Hidden and marker files passed over in archives: {:,}",
+    "members_without_extension": "Files with no extension passed over in WebDataset shards: {:,}",
     "skipped_links": "Links passed over in archives, whose targets are read under their own names: {:,}",
     "timestamps_cut": "Timestamps outside the years 1677 to 2262 that were cut to microseconds: {:,}",
 }
@@ -67,6 +68,7 @@ class Destination(NamedTuple):
     stages: tuple[str, ...]  # the stages that wrote its parts
     hides_manifest: bool = False  # Its `_SUCCESS` is then empty, as Hadoop's is.
     joining: Joining | None = None  # Without it, each part keeps the number or name that its task gave it.
+    is_cut: bool = False  # The parts of each folder are numbered from 0, but perhaps with gaps.
 
 
 @frozen
@@ -150,7 +152,8 @@ def _staged_for(destination: Destination, task: TaskContext) -> list[Staged]:
     if destination.joining:
         return destination.joining.joined(destination.stages, task)
     frames = (frame for stage in destination.stages for frame in task.frames(stage))
-    return [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
+    staged = [msgspec.msgpack.decode(frame, type=Staged) for frame in frames]
+    return without_gaps(staged) if destination.is_cut else staged
 
 
 def _prepare(destination: Destination, task: TaskContext) -> Commit:

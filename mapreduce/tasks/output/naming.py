@@ -8,13 +8,16 @@ differences of case or of accents' encoding.
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from framework.errors import TaskError
 from mapreduce.formats.columns.hive import Cell, folder_name, percent_encoded
-from mapreduce.storage.layout import folded
+from mapreduce.storage.layout import folded, folders_of
 from mapreduce.storage.manifest import PART
 from mapreduce.tasks.output.parts import Staged
 
@@ -40,6 +43,12 @@ def in_order(staged: Sequence[Staged]) -> list[Staged]:
     return sorted(staged, key=rank)
 
 
+def without_gaps(staged: Sequence[Staged]) -> list[Staged]:
+    """Number the parts of each folder from 0, in their order."""
+    folders = groupby(in_order(staged), attrgetter("folder"))
+    return [replace(part, label=number) for _, parts in folders for number, part in enumerate(parts)]
+
+
 def names_of(staged: Sequence[Staged], *, ignores_case: bool) -> Names:
     """Choose a path for each part."""
     labels = list(dict.fromkeys(part.label for part in staged))
@@ -51,8 +60,16 @@ def names_of(staged: Sequence[Staged], *, ignores_case: bool) -> Names:
         part.path or "/".join([*(folders[cell] for cell in part.folder), files[part.label] + part.extension])
         for part in staged
     ]
+    _check_apart([part.path for part in staged if part.path])
     long_values = {folders[cell]: cell[2] or "" for cell in cells if folders[cell] != whole[cell]}
     return Names(paths, kinds_of(cells), long_values)
+
+
+def _check_apart(paths: list[str]) -> None:
+    """Fail the job if two of the paths that were given to parts cannot both be files."""
+    for path, uses in Counter([*paths, *folders_of(paths)]).items():
+        if uses > 1:
+            raise TaskError(f"Job failed: two files, or a file and a folder, would have the path {path!r}.")
 
 
 def part_names(labels: list[int | bytes]) -> list[str]:

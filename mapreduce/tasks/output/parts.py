@@ -7,7 +7,7 @@ from which the commit can join several such parts into one.
 import dataclasses
 import io
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any, BinaryIO, Literal
 
 import msgspec
@@ -121,15 +121,8 @@ class Parts:
         def fill(stream: BinaryIO) -> int:
             nonlocal table
             remaining = counted(stream)
-            try:
+            with blaming_the_writer(task):
                 table = write_part(self.writer, remaining, stream, task.spills)
-            except Unwritable:
-                raise
-            except USER_ERRORS as error:
-                # An error with no frame of the user's is not the fault of a writer of theirs.
-                if not user_frames(error):
-                    raise
-                raise TaskError(describe(error, "the writer", "", task)) from error
             for _ in remaining:
                 raise TaskError(f"Job failed: {type(self.writer).__name__} did not write every pair.")
             task.stats["records_written"] += records
@@ -137,6 +130,20 @@ class Parts:
 
         staged = write_staged(self.output, label, fill, task, compression)
         return replace(staged, table=table, extension=self.writer.part_extension + staged.extension)
+
+
+@contextmanager
+def blaming_the_writer(task: TaskContext) -> Iterator[None]:
+    """Report an error in a writer of the user's as such."""
+    try:
+        yield
+    except Unwritable:
+        raise
+    except USER_ERRORS as error:
+        # An error with no frame of the user's is not the fault of a writer of theirs.
+        if not user_frames(error):
+            raise
+        raise TaskError(describe(error, "the writer", "", task)) from error
 
 
 def hand_in(staged: Staged, task: TaskContext) -> None:

@@ -43,7 +43,9 @@ def as_one_table(staged: list[Staged], output: Output, task: TaskContext) -> tup
     from mapreduce.formats.parquet.writing import Agreement
 
     agreement = Agreement.among(typed)
-    return [_agreeing(part, agreement, output, task) for part in staged], agreement.empty_file()
+    return [_agreeing(part, agreement, output, task) for part in staged], b"" if typed[
+        0
+    ].is_ipc else agreement.empty_file()
 
 
 def with_columns_of(
@@ -62,7 +64,7 @@ def _agreeing(part: Staged, agreement: Agreement, output: Output, task: TaskCont
     if not (table := part.table) or agreement.holds_for(table):
         return part
     if not part.records:
-        return _emptied(part, agreement.empty_file(), output, task)
+        return _emptied(part, agreement.empty_file(is_ipc=table.is_ipc), output, task)
     with _checked_copy(part, output, task) as copy:
         part = _restaged(part, lambda stream: agreement.rewrite(table, copy, stream), output, task)
     return replace(part, table=agreement.table_like(table))

@@ -10,6 +10,7 @@ from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.streams.wants import Wants
 from mapreduce.frozen import frozen
 from mapreduce.shipping.generators import STREAMS
+from mapreduce.tasks.calling.bad_records import POSITION
 from mapreduce.tasks.feeds.stretch import Feed, Reject, Stretch
 from mapreduce.tasks.overlap.pipes import HELPER
 
@@ -23,6 +24,7 @@ class Dealt:
     has_whole_files: bool  # Each file is one record, so a helper need not open those of the others.
 
     def stretches(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
+        POSITION.set(-1)
         return self._own_files(task, reject) if self.has_whole_files else self._own_records(task, reject)
 
     def _own_files(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
@@ -38,12 +40,12 @@ class Dealt:
 
     def _own_records(self, task: TaskContext, reject: Reject) -> Iterator[Stretch]:
         """Yield every stretch. All helpers read them, so only the first counts and judges what it reads."""
-        reading, turns = task, count()
-        if not _is_own(0):
-            reading, reject = copy(task), lambda place, reason: None
-            reading.stats = Counter()
-            reading.advance = lambda size_bytes: None  # type: ignore[method-assign]
-        for stretch in self.feed.stretches(reading, reject):
+        helper, turns = HELPER.get(), count()
+        if helper and helper.number > 0:
+            stretches = self.feed.stretches(_uncounted(task), lambda place, reason: None)
+        else:
+            stretches = self.feed.stretches(task, reject)
+        for stretch in stretches:
             wants = Wants()
             yield stretch._replace(batches=self._own_batches(stretch, wants, turns, task), wants=wants)
 
@@ -59,7 +61,16 @@ class Dealt:
                     _begin(turn, task)
                     yield batch.part(first, records)._replace(table=batch.table)
                     _end_turn()
+                POSITION.set(2 * turn + 1)  # What the reader rejects next comes between two turns.
                 first += len(records)
+
+
+def _uncounted(task: TaskContext) -> TaskContext:
+    """Return a task for a reader, whose statistics and progress go nowhere."""
+    task = copy(task)
+    task.stats = Counter()
+    task.advance = lambda size_bytes: None  # type: ignore[method-assign]
+    return task
 
 
 def _is_own(turn: int) -> bool:
@@ -70,6 +81,7 @@ def _is_own(turn: int) -> bool:
 def _begin(turn: int, task: TaskContext) -> None:
     """Give a turn random numbers of its own, which do not depend on the helper that has it."""
     STREAMS.get().branch_off((task.attempt.stage, task.attempt.task, turn))
+    POSITION.set(2 * turn)
 
 
 def _end_turn() -> None:

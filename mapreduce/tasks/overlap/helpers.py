@@ -1,12 +1,13 @@
 """Starts a task's helpers, gives their pairs in order, and adds what they have counted to the task's."""
 
+import heapq
 import os
 import pickle
 import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from itertools import cycle
 from pathlib import Path
@@ -21,9 +22,10 @@ from framework.executor.template import Template
 from framework.plan import Failure, Interruption, Load, Location, TaskResult, agree
 from framework.protocol.orders import Use
 from framework.system.limits import raise_descriptor_limit
+from mapreduce.core.pickling import loads
 from mapreduce.frozen import frozen
-from mapreduce.tasks.overlap.pipes import HELPER, Helper, Inbox, Outbox, Parcel
-from mapreduce.tasks.reuse.helping import HELPING, take_in_sights
+from mapreduce.tasks.overlap.pipes import HELPER, Ends, Helper, Inbox, Outbox, Parcel
+from mapreduce.tasks.reuse.helping import take_in_sights
 
 ACCEPT_EVERY_S = 0.05
 _PRELOAD = ("mapreduce.tasks.map_task", "mapreduce.tasks.overlap.sink", "mapreduce.tasks.debugging.observed")
@@ -37,10 +39,10 @@ class AsHelper:
     number: int
     count: int
     address: str
+    most_bytes: int  # that may wait for the task
 
     def __call__(self, task: TaskContext) -> None:
-        HELPING.set(True)
-        with closing(Outbox(self.address)) as outbox:
+        with closing(Outbox(self.address, self.most_bytes)) as outbox:
             HELPER.set(Helper(self.number, self.count, outbox))
             pickle.loads(self.body)(task)
 
@@ -58,7 +60,8 @@ class _Run:
 
     outcome: Outcome
 
-    def __init__(self, task: TaskContext, number: int, count: int, address: str) -> None:
+    def __init__(self, task: TaskContext, body: AsHelper) -> None:
+        number = body.number
         self._task, self.number, self.done_bytes = task, number, 0
         processes = task.site.memo.get(_Processes)
         if number not in processes.by_number or not processes.by_number[number].alive:
@@ -69,7 +72,8 @@ class _Run:
         assignment = replace(
             task.assignment,
             attempt=replace(task.attempt, id=self._id),
-            body=pickle.dumps(AsHelper(task.assignment.body, number, count, address)),
+            body=pickle.dumps(body),
+            is_helper=True,
             demand=task.demand and replace(task.demand, needs={}),
         )
 
@@ -113,7 +117,7 @@ class _Run:
         raise TaskKilled(outcome.reason)
 
     def add_to_task(self) -> None:
-        """Give the task all that the helper has counted, noted and put aside."""
+        """Give the task all that the helper has counted, noted and seen."""
         task, metrics = self._task, self.result().metrics
         task.counters.update(metrics.counters)
         # Every helper has been given all of the input.
@@ -123,11 +127,11 @@ class _Run:
         task.calls.update(dict(metrics.calls))
         task.notes += metrics.notes
         agree(task.agreed, metrics.agreed)
-        path = task.site.folder / self._id
-        for frame in locate(path, self._id, ASIDE).frames():
-            task.blocks.append(ASIDE, frame)
-        for frame in locate(path, self._id, 0).frames():
+        for frame in self.frames(0):
             take_in_sights(frame, task)
+
+    def frames(self, block: int) -> Iterator[bytes]:
+        return locate(self._task.site.folder / self._id, self._id, block).frames()
 
     def close(self) -> None:
         """End the helper unless it has succeeded, and remove its blocks."""
@@ -149,48 +153,55 @@ class Helpers:
 
     def __init__(self, task: TaskContext, budget_bytes: int) -> None:
         raise_descriptor_limit()
-        self._task, self._budget_bytes, count = task, budget_bytes, task.assignment.cores
-        self._inboxes: dict[int, Inbox] = {}
-        self._listeners: list[socket.socket] = []
+        self._task, count = task, task.assignment.cores
         self._runs: list[_Run] = []
-        self._cleanup = task.cleanup.enter_context(ExitStack())
-        # A socket's path must be short, which one in the scratch may not be.
-        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
-        for number in range(count):
-            listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))
-            listener.bind(address := f"{folder}/{number}")
-            listener.listen()
-            listener.settimeout(ACCEPT_EVERY_S)
-            self._listeners.append(listener)
-            self._runs.append(self._cleanup.enter_context(closing(_Run(task, number, count, address))))
-        self._connect()
-
-    def _connect(self) -> None:
-        """Wait for each helper to connect, or to fail."""
-        for run, listener in zip(self._runs, self._listeners, strict=True):
-            while run.number not in self._inboxes:
-                try:
-                    connection, _ = listener.accept()
-                except TimeoutError:
-                    if not run.thread.is_alive():
-                        run.result()
-                else:
-                    inbox = Inbox(connection, self._budget_bytes // 2 // len(self._runs))
-                    self._inboxes[run.number] = self._cleanup.enter_context(closing(inbox))
+        self._inboxes: list[Inbox] = []
+        with ExitStack() as connecting:
+            # A socket's path must be short, which one in the scratch may not be.
+            folder, listeners = connecting.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), []
+            for number in range(count):
+                body = AsHelper(
+                    task.assignment.body, number, count, f"{folder}/{number}", budget_bytes // 2 // count
+                )
+                listeners.append(
+                    connecting.enter_context(socket.create_server(body.address, family=socket.AF_UNIX))
+                )
+                self._runs.append(task.cleanup.enter_context(closing(_Run(task, body))))
+            for run, listener in zip(self._runs, listeners, strict=True):
+                self._inboxes.append(task.cleanup.enter_context(closing(Inbox(_accept(listener, run)))))
 
     def parcels(self) -> Iterator[Parcel]:
         """Yield the parcels of each turn in order, and then take in the helpers' results."""
         told_bytes = 0
         for run in cycle(self._runs):
-            while parcel := self._inboxes[run.number].take():
-                yield parcel
-                if parcel.ends_turn:
-                    break
-            else:
-                run.result()  # If it has failed, its error is the first in the order of the records.
+            if (yield from self._turn_of(run)) is Ends.ALL:
                 break
             done_bytes = sum(each.done_bytes for each in self._runs)
             self._task.advance(done_bytes - told_bytes)
             told_bytes = done_bytes
         for run in self._runs:
             run.add_to_task()
+        bad_records = (run.frames(ASIDE) for run in self._runs)
+        for frame in heapq.merge(*bad_records, key=lambda frame: loads(frame)[0]):
+            self._task.blocks.append(ASIDE, frame)
+
+    def _turn_of(self, run: _Run) -> Generator[Parcel, None, Ends]:
+        """Yield the parcels of a helper's next turn, and return what the last of them ends."""
+        inbox = self._inboxes[run.number]
+        while parcel := inbox.take():
+            yield parcel
+            if parcel.ends is not Ends.NOTHING:
+                return parcel.ends
+        inbox.close()
+        run.result()  # If it has failed, its error is the first in the order of the records.
+        raise TaskKilled("it could not receive a helper's records, perhaps for want of file descriptors")
+
+
+def _accept(listener: socket.socket, run: _Run) -> socket.socket:
+    """Wait for a helper to connect, or raise its failure."""
+    listener.settimeout(ACCEPT_EVERY_S)
+    while True:
+        with suppress(TimeoutError):
+            return listener.accept()[0]
+        if not run.thread.is_alive():
+            run.result()

@@ -1,18 +1,23 @@
 """Carries a helper's pairs to its task, over a socket.
 
 A **parcel** is some pairs, each pickled as it was emitted. A large array is written once, to a file in memory
-whose descriptor goes with the parcel, and the task uses it where it lies.
+whose descriptor goes with the parcel, and the task uses it where it lies. The task sends a byte back for each
+parcel that it has taken, and a helper waits while too many are ahead.
 """
 
 import mmap
 import os
 import pickle
 import socket
+import sys
 import tempfile
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from enum import Enum
+from queue import SimpleQueue
 from typing import Any, BinaryIO, NamedTuple
 
 from framework.executor.channel import Channel
@@ -20,6 +25,7 @@ from mapreduce.config import Pair
 from mapreduce.core.pickling import dumps
 
 PARCEL_BYTES = 16 << 20
+MOST_PARCELS = 16  # that a helper may be ahead. Each may hold a descriptor.
 SHARED_BYTES = 32 << 10  # A smaller array is quicker in the pickle.
 ALIGNMENT_BYTES = 64
 
@@ -27,16 +33,24 @@ Extent = tuple[int, int]  # where an array starts and stops in the shared file
 Packed = tuple[bytes, list[Extent]]
 
 
+class Ends(Enum):
+    """What a parcel is the last of."""
+
+    NOTHING, TURN, ALL = range(3)
+
+
 class Outbox:
     """A helper's end. It gathers pairs, and sends them at the end of each turn or when they are many."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, most_bytes: int) -> None:
         connection = socket.socket(socket.AF_UNIX)
         connection.connect(address)
         self._channel = Channel(connection)
         self._packed: list[Packed] = []
         self._shared: BinaryIO | None = None
         self._size_bytes = 0
+        self._most_bytes = most_bytes
+        self._ahead = deque[int]()  # the size of each parcel that the task has yet to take
 
     def add(self, key: Any, value: Any) -> None:
         extents: list[Extent] = []
@@ -47,11 +61,11 @@ class Outbox:
                     extents.append(self._share(content))
                 return len(content) < SHARED_BYTES
 
-        pickled = dumps((key, value), is_left_in_pickle)
+        pickled = dumps((key, value), is_left_in_pickle, _reducers())
         self._packed.append((pickled, extents))
         self._size_bytes += len(pickled)
-        if self._size_bytes >= PARCEL_BYTES:
-            self.flush()
+        if self._size_bytes >= min(PARCEL_BYTES, self._most_bytes // 2):
+            self._send(Ends.NOTHING)
 
     def _share(self, content: memoryview) -> Extent:
         self._shared = self._shared or _file_in_memory()
@@ -60,11 +74,21 @@ class Outbox:
         return start, start + len(content)
 
     def end_turn(self) -> None:
-        self.flush(ends_turn=True)
+        self._send(Ends.TURN)
 
-    def flush(self, *, ends_turn: bool = False) -> None:
-        """Send the pairs so far. It waits while the task has no room for them."""
-        self._channel.send((self._packed, self._size_bytes, self._shared is not None, ends_turn))
+    def finish(self) -> None:
+        """Send the last parcel."""
+        self._send(Ends.ALL)
+
+    def _send(self, ends: Ends) -> None:
+        """Send the pairs so far, once the task has room for them."""
+        while self._ahead and (
+            len(self._ahead) == MOST_PARCELS or sum(self._ahead) + self._size_bytes > self._most_bytes
+        ):
+            self._channel.socket.recv(1)
+            self._ahead.popleft()
+        self._ahead.append(self._size_bytes)
+        self._channel.send((self._packed, self._shared is not None, ends))
         if self._shared:
             with self._shared:
                 self._shared.flush()
@@ -73,6 +97,15 @@ class Outbox:
 
     def close(self) -> None:
         self._channel.socket.close()
+
+
+def _reducers() -> dict[type, Callable[[Any], Any]]:
+    """Return what makes an array that is read-only arrive as one that is not, as it would from a block."""
+
+    def reduced(array: Any) -> Any:
+        return (array if array.flags.writeable else array.copy()).__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+
+    return {numpy.ndarray: reduced} if (numpy := sys.modules.get("numpy")) else {}
 
 
 def _file_in_memory() -> BinaryIO:
@@ -96,9 +129,10 @@ class Parcel:
     """Some of a helper's pairs, in the task."""
 
     def __init__(self, channel: Channel) -> None:
-        """Receive one, or raise EOFError if the helper has sent its last."""
+        """Receive one, or raise EOFError or OSError if it cannot be had."""
         self._shared: BinaryIO | None = None
-        self._packed, self.size_bytes, has_shared, self.ends_turn = channel.receive()
+        self.ends: Ends
+        self._packed, has_shared, self.ends = channel.receive()
         if has_shared:
             _, descriptors, _, _ = socket.recv_fds(channel.socket, bufsize=1, maxfds=1)
             if not descriptors:
@@ -124,45 +158,28 @@ class Parcel:
 
 
 class Inbox:
-    """The task's end of one helper's socket. A thread receives parcels ahead, up to `most_bytes`."""
+    """The task's end of one helper's socket. A thread receives parcels as they come."""
 
-    def __init__(self, connection: socket.socket, most_bytes: int) -> None:
-        self._channel, self._room_bytes = Channel(connection), most_bytes
-        self._parcels = deque[Parcel]()
-        self._has_ended = False
-        self._changed = threading.Condition()
+    def __init__(self, connection: socket.socket) -> None:
+        self._channel = Channel(connection)
+        self._parcels = SimpleQueue[Parcel | None]()
         threading.Thread(target=self._receive, daemon=True).start()
 
     def take(self) -> Parcel | None:
-        """Wait for the next parcel. Return None if there will be no more."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._parcels or self._has_ended)
-            if not self._parcels:
-                return None
-            self._room_bytes += _weight_of(parcel := self._parcels.popleft())
-            self._changed.notify_all()
-            return parcel
+        """Wait for the next parcel. Return None if the connection has failed."""
+        if parcel := self._parcels.get():
+            with suppress(OSError):  # The helper may have sent its last, and gone.
+                self._channel.socket.send(b"!")
+        return parcel
 
     def close(self) -> None:
-        with self._changed, suppress(OSError):
-            self._has_ended = True
-            self._changed.notify_all()
+        with self._channel.socket, suppress(OSError):
             self._channel.socket.shutdown(socket.SHUT_RDWR)
 
     def _receive(self) -> None:
         try:
-            with self._channel.socket, suppress(EOFError, ConnectionError):
-                while not self._has_ended:
-                    parcel = Parcel(self._channel)
-                    with self._changed:
-                        self._parcels.append(parcel)
-                        self._room_bytes -= _weight_of(parcel)
-                        self._changed.notify_all()
-                        self._changed.wait_for(lambda: self._room_bytes > 0 or self._has_ended)
+            with suppress(EOFError, OSError):
+                while True:
+                    self._parcels.put(Parcel(self._channel))
         finally:
-            self.close()
-
-
-def _weight_of(parcel: Parcel) -> int:
-    """Return what a parcel counts for. Each may hold a descriptor, so even a small one counts for much."""
-    return max(int(parcel.size_bytes), 1 << 20)
+            self._parcels.put(None)

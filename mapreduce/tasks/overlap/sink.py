@@ -31,10 +31,10 @@ class Overlapped(Fused):
         if helper := HELPER.get():
             for _ in producer.fill(Relay(helper.outbox.add, PAIRS_AT_ONCE)):
                 pass
-            helper.outbox.flush()
+            helper.outbox.finish()
             return
         feed: Feed
-        if task.assignment.has_crashed or task.assignment.interruptions or not task.site.may_crash:
+        if task.assignment.follows_a_crash or not task.site.may_crash:
             feed = _WithoutHelpers(FusedFeed(producer, self.earlier_name))
         else:
             feed = _FromHelpers(Helpers(task, self.mapping.settings.budget_bytes))

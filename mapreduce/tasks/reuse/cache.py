@@ -76,7 +76,12 @@ class KeptTask:
 
         found = recall.look_up(candidate)
         if isinstance(found, recall.Miss):
-            return self._run_body(body, log, rerun_reason=found.reason, saved=found.results)
+            return self._run_body(body, log, rerun_reason=found.reason)
+        if isinstance(found, recall.Saved):
+            # A call that is replayed opens nothing, and yet depends on all that it opened the first time.
+            log.add(found.sights)
+            log.imported.update(found.record.imported)
+            return self._run_body(body, log, rerun_reason="it went on from a savepoint", saved=found.results)
         recall.replay(found, candidate)
         self._task.stats.update({REUSED: 1, MAPS_REUSED: int(candidate.lineage.kind == "map")})
         with suppress(OSError, ValueError):
@@ -102,7 +107,7 @@ class KeptTask:
         most_bytes = cache_size_bytes() // SAVEPOINTS_IN_CACHE
         savepoint = Savepoint(task, saved, self._new_results, partial(self._save, log), most_bytes)
         # The search for a record that crashes leaves others out, and must call the mapper.
-        may_save = most_bytes and not (task.assignment.has_crashed or task.assignment.interruptions)
+        may_save = most_bytes and not task.assignment.follows_a_crash
         task.cleanup.callback(SAVEPOINT.reset, SAVEPOINT.set(savepoint if may_save else None))
         continuation = body(task)
         if continuation is None:

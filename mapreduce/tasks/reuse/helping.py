@@ -1,7 +1,6 @@
 """Tells a task what its helpers have seen of the machine, which decides whether it can be reused."""
 
 import sys
-from contextvars import ContextVar
 
 import msgspec
 
@@ -9,8 +8,6 @@ from framework.executor.context import TaskContext
 from mapreduce.shipping.generators import STREAMS
 from mapreduce.tasks.reuse.sight_log import SightLog
 from mapreduce.tasks.reuse.stamps import Sight, Stamp
-
-HELPING = ContextVar("helping", default=False)  # whether this process is running a task as its helper
 
 
 class _Seen(msgspec.Struct):

@@ -14,7 +14,6 @@ import shutil
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
-from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from framework.blocks import read_index, unframed
 from framework.errors import BlockLost, sendable
 from framework.executor.context import Site
 from framework.home import task_cache as kept
+from framework.plan import CALLS, RETRIES
 from mapreduce.shipping.reuse.fingerprint import Fingerprint, JobCode
 from mapreduce.shipping.reuse.keeping import Keeping, Lineage
 from mapreduce.storage.manifest import digest_of
@@ -52,22 +52,28 @@ class Miss(NamedTuple):
     """Says why no kept task can be reused."""
 
     reason: str  # for the job's summary
-    results: Path | None = None  # those of a savepoint from which the task can go on, in its own scratch
-    saved_bytes: int = 0
 
 
-def look_up(candidate: Candidate) -> Hit | Miss:
-    """Return the latest kept task that can stand for this one, or else the first reason against any."""
+class Saved(NamedTuple):
+    """Holds a savepoint from which the task can go on."""
+
+    record: Record
+    results: Path  # in the attempt's own scratch
+    sights: list[tuple[Sight, Stamp]]
+
+
+def look_up(candidate: Candidate) -> Hit | Saved | Miss:
+    """Return the latest kept task that can stand for this one, or its longest savepoint, or why neither."""
     task = candidate.task
     index = task.site.memo.get(_Index, lambda: _Index(task.site, candidate.keeping))
-    misses: list[Miss] = []
+    others: list[Saved | Miss] = []
     for run, name in index.by_inputs.get(candidate.inputs, ()):
-        found = _examine(run / name, candidate, index, task.scratch / f"kept-{len(misses)}")
+        found = _examine(run / name, candidate, index, task.scratch / f"kept-{len(others)}")
         if isinstance(found, Hit):
             return found
-        misses.append(found)
-    if misses:
-        return max(misses, key=attrgetter("saved_bytes"))
+        others.append(found)
+    if others:
+        return max(others, key=lambda each: each.record.saved_bytes if isinstance(each, Saved) else 0)
     # No kept task had these inputs. `place` stands for the job, stage and number, and so tells a task that
     # was never kept from one whose inputs have changed.
     if candidate.place not in index.places:
@@ -95,7 +101,7 @@ def replay(hit: Hit, candidate: Candidate) -> None:
         for frame in block.frames():
             task.blocks.append(block.number, frame)
     task.counters.update(record.metrics.counters)
-    task.stats.update(record.metrics.stats)
+    task.stats.update({name: n for name, n in record.metrics.stats.items() if name not in (CALLS, RETRIES)})
     task.notes += record.metrics.notes
     task.agreed.update(record.metrics.agreed)
     task.emitted_bytes += record.metrics.emitted_bytes
@@ -104,7 +110,7 @@ def replay(hit: Hit, candidate: Candidate) -> None:
         os.utime(hit.path)  # The cache evicts first what has been unused for longest.
 
 
-def _examine(path: Path, candidate: Candidate, index: "_Index", folder: Path) -> Hit | Miss:
+def _examine(path: Path, candidate: Candidate, index: "_Index", folder: Path) -> Hit | Saved | Miss:
     """Judge the kept task whose record is at `path`, and take its files into `folder` if it will do."""
     try:
         if kept.has_expired(path, path.stat().st_mtime):
@@ -251,11 +257,14 @@ class _Index:
         return self._runs[folder]
 
 
-def _take_savepoint(path: Path, record: Record, results: Path) -> Miss:
-    """Copy as many of a savepoint's results as its record covers."""
+def _take_savepoint(path: Path, record: Record, folder: Path) -> Saved:
+    """Copy as many of a savepoint's results as its record covers into `folder`."""
+    folder.mkdir()
+    results = folder / "results"
     shutil.copyfile(path.with_suffix(savepoints.SUFFIX), results)
     os.truncate(results, record.saved_bytes)
-    return Miss(_NOT_KEPT, results, record.saved_bytes)
+    frames = read_sights(path.with_name(record.log), 0, record.log_bytes) if record.log_bytes else ()
+    return Saved(record, results, [sight for _, sights in frames for sight in sights])
 
 
 def _take(path: Path, record: Record, folder: Path) -> Hit:

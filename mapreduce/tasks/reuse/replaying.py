@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from framework.executor.context import TaskContext
 from mapreduce.config import Pair
 from mapreduce.context import Context, count_into, counts_of
-from mapreduce.core.errors import iterate_pairs
+from mapreduce.core.errors import Unpicklable, iterate_pairs
 from mapreduce.core.native import Loop, PairList
 from mapreduce.core.pickling import dumps, loads
 from mapreduce.storage.digests import digest_of_record
@@ -44,14 +44,15 @@ class Replay:
     def __init__(self, savepoint: Savepoint, step: int, task: TaskContext) -> None:
         self._savepoint, self._step, self._task = savepoint, step, task
         self._entries = savepoint.earlier_entries(step)
-        self._next = next(self._entries, None)
+        self._next_saved = next(self._entries, None)
+        self._is_saving = True
         self._spare_s = TRIAL_S  # how much more time may go on saving
-        self._is_cut = False  # The last call was replayed.
+        self._needs_setup = False  # The last call was replayed.
 
     @property
     def is_over(self) -> bool:
         """Whether it will neither save nor replay any more."""
-        return self._spare_s < 0 and not (self._next or self._is_cut)
+        return not (self._is_saving or self._next_saved or self._needs_setup)
 
     def mark(self, number: int, records: int, content: Any) -> Mark | None:
         """Return the mark of a call that is about to be made, or None if it needs or can have none."""
@@ -61,42 +62,49 @@ class Replay:
         try:
             mark = Mark(number, records, digest_of_record(content))
         except Exception:
-            self._spare_s, self._next = -1, None
+            self._is_saving, self._next_saved = False, None
             return None
-        if not self._next:
+        if not self._next_saved:
             self._spare_s -= time.thread_time() - began_at
         return mark
 
     def earlier(self, mark: Mark) -> Outcome | None:
         """Return what the call gave in an earlier run, if that was saved."""
-        while self._next and self._next.number < mark.number:
-            self._next = next(self._entries, None)
-        if not (self._next and (self._next.number, self._next.digest) == (mark.number, mark.digest)):
+        while self._next_saved and self._next_saved.number < mark.number:
+            self._next_saved = next(self._entries, None)
+        if not (
+            self._next_saved
+            and (self._next_saved.number, self._next_saved.digest) == (mark.number, mark.digest)
+        ):
             return None
         self._task.stats[REPLAYED] += mark.records
-        return Outcome(*loads(self._next.result))
+        return Outcome(*loads(self._next_saved.result))
 
     def save(self, mark: Mark, outcome: Outcome, call_s: float) -> None:
         """Save what a call has given, unless the mapper has turned out to be quick."""
         began_at = time.thread_time()
-        if self._spare_s < 0:
+        if not self._is_saving:
             return
-        if not self._savepoint.add(Entry(self._step, mark.number, mark.digest, dumps(tuple(outcome)))):
-            self._spare_s = -1
-        elif not self._next:
+        try:
+            result = dumps(tuple(outcome))
+        except Unpicklable:  # A writer may still take it.
+            return
+        is_wanted = self._savepoint.add(Entry(self._step, mark.number, mark.digest, result))
+        if not self._next_saved:
             self._spare_s += SAVING_SHARE * call_s - (time.thread_time() - began_at)
+        self._is_saving = is_wanted and self._spare_s >= 0
 
     def pairs_of(
         self, mark: Mark | None, call: Callable[[], Any], context: Context, set_up: Callable[[], None]
     ) -> Iterable[Pair] | None:
         """Replay a call, or make it. The mapper is set up anew where it has missed some records."""
         if mark and (outcome := self.earlier(mark)):
-            self._is_cut = True
+            self._needs_setup = True
             counts_of(context).update(outcome.counts)
             self.save(mark, outcome, 0)
             return outcome.pairs
-        if self._is_cut:
-            self._is_cut = False
+        if self._needs_setup:
+            self._needs_setup = False
             set_up()
         return self._saving(mark, call, context) if mark else call()
 

@@ -57,10 +57,11 @@ class Savepoint:
 
     def add(self, entry: Entry) -> bool:
         """Append an entry, and return whether any more are wanted."""
-        was_open, self._is_open = self._is_open, False
-        if was_open:
-            with unseen(), suppress(OSError):  # Not saving only costs the next run time.
-                self._is_open = self._append(entry)
+        try:
+            with unseen():
+                self._is_open = self._is_open and self._append(entry)
+        except OSError:  # Not saving only costs the next run time.
+            self._is_open = False
         return self._is_open
 
     def _append(self, entry: Entry) -> bool:

@@ -21,7 +21,7 @@ class SightLog:
 
     def __init__(self, watch: Watch) -> None:
         self.watch, self.name = watch, f"seen-{os.urandom(6).hex()}"
-        self.imported: set[str] = set()  # the packages of the process's helpers
+        self.imported: set[str] = set()  # by the process's helpers, or by the runs that it goes on from
         self._unsaved = io.BytesIO()
         self._frames = FrameWriter(self._unsaved, FIXED_SALT)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from mapreduce.config import Code
+from mapreduce.config import BatchMapper, Code, Mapper
 from mapreduce.frozen import frozen
-from mapreduce.shipping.ownership import is_ours
+from mapreduce.shipping.ownership import is_ours, is_users
 
 Function = Callable[..., Any]
 Fields = frozenset[str] | None  # the only fields of a record that are needed, or None if any may be
@@ -88,3 +88,17 @@ def fields_read(function: Function) -> Fields:
 def either(one: Fields, other: Fields) -> Fields:
     """Return the fields that are needed for one purpose or the other."""
     return None if one is None or other is None else one | other
+
+
+def called_by(mapper: Mapper) -> object:
+    """Return the user's function, method or class that a mapper calls for each record or batch."""
+    if isinstance(mapper, Wrapper):
+        return mapper.function
+    return mapper.map_batch if isinstance(mapper, BatchMapper) else mapper.map
+
+
+def remembers_records(mapper: Mapper) -> bool:
+    """Return whether the user's own code shows that a mapper's result depends on its earlier records."""
+    from mapreduce.analysis.remembering import remembers
+
+    return remembers(called_by(mapper), lambda module: module == "__main__" or is_users(module))

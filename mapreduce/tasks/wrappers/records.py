@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mapreduce.config import Mapper, Pair
-from mapreduce.core.primitives import as_dict, as_pairs
+from mapreduce.core.primitives import as_dict, as_pairs, is_true
 from mapreduce.tasks.wrappers.base import (
     Fields,
     Function,
@@ -67,7 +67,7 @@ class Filtering(Wrapper, Mapper):
     may_be_concurrent = True
 
     def map(self, key: Any, record: Any) -> list[Pair] | None:
-        return [(None, record)] if self.function(record) else None
+        return [(None, record)] if is_true(self.function(record)) else None
 
     def pairs_of(self, record: Any, result: Any) -> list[Pair] | None:
         return [(None, record)] if result else None

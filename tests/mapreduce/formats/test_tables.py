@@ -94,7 +94,7 @@ def test_typed_cells_have_their_values_and_empty_ones_are_none():
         (int, str(2**63)),
         (float, '"1,5"'),
         (float, "1e999"),
-        (date, "01/02/2024"),
+        (date, "31/02/2024"),
     ],
 )
 def test_a_cell_that_does_not_fit_is_a_bad_record(read_rows, kind, cell):

@@ -14,7 +14,8 @@ import mapreduce as mr
 from mapreduce import Items, JobFailed, Mapper, MapReduce, TableMapper
 from mapreduce.formats import BadRecords, Csv
 from mapreduce.graph import Components, GraphJob
-from tests.support.programs import write
+from tests.support.programs import python, write
+from tests.support.service import Ask, running_service
 
 pytestmark = pytest.mark.usefixtures("work")
 INLINE, LOCAL = {"cluster": "inline", "quiet": True}, {"cluster": "local", "quiet": True}
@@ -226,3 +227,61 @@ def test_a_batch_that_runs_out_of_memory_is_halved_from_then_on(skip_bad_records
     result = mr.mapreduce(MapReduce(ds), **INLINE)
     assert [number for _, number in result] == list(range(20))
     assert (result.counters, result.stats["batches_halved"]) == ({"records": 20}, 2)
+
+
+def test_a_wrapped_error_spoils_the_gpu_too():
+    class Wrapping(Gpu):
+        def __call__(self, indices):
+            try:
+                return super().__call__(indices)
+            except RuntimeError as error:
+                raise RuntimeError("inference failed") from error
+
+    ds = mr.from_items([1, 77, 3, 4]).map_batches(Wrapping, 2, split_size="1MB", bad_records="failed")
+    assert listed(ds, **LOCAL) == [1, 3, 4]
+
+
+def test_an_error_is_kept_whole_but_for_the_environments_credentials():
+    write(
+        "job.py",
+        """
+        import os, mapreduce as mr
+        def ask(number):
+            raise ValueError(f'{{\\n  "url": "/?key={os.environ["MY_API_KEY"]}"\\n}}')
+        mr.from_items([1]).map(ask, bad_records="failed").count()
+        """,
+    )
+    python("job.py", env={"MY_API_KEY": "sk-0123456789"})
+    assert entries()[0]["error"] == 'ValueError: { "url": "/?key=$MY_API_KEY" }'
+    assert "sk-0123456789" not in Path("failed/_SUCCESS").read_text()
+
+
+def test_a_program_reads_back_the_records_of_its_own_classes():
+    write(
+        "job.py",
+        """
+        import dataclasses, mapreduce as mr
+        from mapreduce.formats import BadRecords
+        @dataclasses.dataclass
+        class Review:
+            text: str
+        mr.from_items([Review("a")]).map(lambda _: 1 / 0, bad_records="failed").count()
+        assert list(mr.read("failed", BadRecords())) == [Review("a")]
+        """,
+    )
+    python("job.py")
+
+
+def test_a_job_whose_calls_all_fail_stops_early_and_a_resume_makes_them_again(monkeypatch):
+    monkeypatch.setattr("mapreduce.planning.splits.TIMED_TASK_S", 0.001)
+    with running_service() as service:
+        for count, options in (1000, {}), (100, {"split_size": 100}):
+            service.faults = {number: [500] for number in range(count)}
+            ds = mr.from_items(range(count)).map(
+                Ask(service.port), in_flight=1, bad_records="failed", **options
+            )
+            with pytest.raises(JobFailed, match=r"all (100 records are )?bad"):
+                listed(ds, resume=True, **INLINE)
+            assert len(service.requests) < 130
+            service.requests.clear()
+        assert len(listed(ds, resume=True, **INLINE)) == 100

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import time
 from operator import itemgetter
 from pathlib import Path
 
@@ -91,12 +92,20 @@ def test_arrays_arrive_whole_and_a_batch_that_is_run_again_gets_them_unchanged()
     buffer = numpy.zeros((100, 101))
 
     def decode(number):
-        buffer[:] = number
-        return {"whole": buffer, "turned": buffer.T, "strided": buffer[::2], "small": buffer[0]}
+        numpy.copyto(buffer, number)
+        fixed = numpy.frombuffer(buffer.tobytes())
+        return {
+            "whole": buffer,
+            "fixed": fixed,
+            "turned": buffer.T,
+            "strided": buffer[::2],
+            "small": buffer[0],
+        }
 
     def model(rows):
         for row in rows:
             row["whole"] += 1
+            row["fixed"] += 1
         return [
             [int(array.mean()) for array in row.values()] for row in rows if 1 // int(row["small"][0] - 3) < 9
         ]
@@ -104,7 +113,7 @@ def test_arrays_arrive_whole_and_a_batch_that_is_run_again_gets_them_unchanged()
     ds = mr.from_items(range(9)).map(decode, split_size="1MB")
     ds = ds.map_batches(model, 4, skip_bad_records=1, **NEEDS)
     assert has_helpers(ds)
-    assert listed(ds) == [[n + 1, n, n, n] for n in range(9) if n != 3]
+    assert listed(ds) == [[n + 1, n + 1, n, n, n] for n in range(9) if n != 3]
 
 
 def test_the_first_bad_record_is_named_whichever_helper_has_it():
@@ -116,7 +125,10 @@ def test_the_first_bad_record_is_named_whichever_helper_has_it():
 
 
 def test_each_step_keeps_its_own_bad_records_in_order():
-    write("in.csv", "n\n" + "".join({7: "x\n", 2: "y\n", 5: "5,5\n"}.get(n, f"{n}\n") for n in range(20)))
+    write(
+        "in.csv",
+        "n\n" + "".join({7: "x\n", 2: "y\n", 5: "5,5\n", 11: "z\n"}.get(n, f"{n}\n") for n in range(20)),
+    )
     options = {"reader": Csv(delimiter=","), "split_size": "1MB", "bad_records": "failed"}
     ds = mr.from_step(MapReduce("in.csv", lambda _, row: [(None, int(row["n"]))], **options)).map(
         itemgetter(1)
@@ -125,11 +137,11 @@ def test_each_step_keeps_its_own_bad_records_in_order():
     assert has_helpers(ds)
     kept = {}
     for slots in 1, 2:
-        assert listed(ds, slots=slots) == [n for n in range(20) if n not in (2, 5, 7, 9)]
+        assert listed(ds, slots=slots) == [n for n in range(20) if n not in (2, 5, 7, 9, 11)]
         kept[slots] = Path("failed/part-00000.jsonl").read_text()
     assert kept[1] == kept[2]
     records = [json.loads(line)["record"] for line in kept[2].splitlines()]
-    assert sorted(map(str, records)) == ["5,5", "9", "{'n': 'x'}", "{'n': 'y'}"]
+    assert records == [{"n": "y"}, "5,5", {"n": "x"}, {"n": "z"}, 9]
 
 
 def test_the_limit_on_bad_records_counts_all_helpers():
@@ -206,7 +218,47 @@ def test_steps_that_could_notice_get_no_helpers():
         Path(str(number)).write_text("x")
         return number
 
+    class Remembering:
+        def __call__(self, number):
+            return number - self._first(number)
+
+        def _first(self, number):
+            self.first = getattr(self, "first", number)
+            return self.first
+
+    seen = set()
     numbers = mr.from_items(range(9))
-    for ds in numbers.map(saving), numbers.map_batches(list), numbers.distinct():
+    unseen = numbers.filter(lambda number: number not in seen and not seen.add(number))
+    for ds in (
+        numbers.map(saving),
+        numbers.map(Remembering),
+        unseen,
+        numbers.map_batches(list),
+        numbers.distinct(),
+    ):
         assert not has_helpers(ds.map_batches(list, **NEEDS))
     assert "helpers" not in mr.explain(MapReduce(numbers.map(str), **NEEDS), fuse=False)
+
+
+def test_a_limit_and_a_run_of_bad_records_count_for_the_task_and_not_for_each_helper():
+    ds = mr.from_items([1] * 3 + [0] * 300).map(lambda n: 1 // n, split_size="1MB", bad_records="failed")
+    assert listed(ds.map_batches(list, 32, **NEEDS)) == [1] * 3
+    ds = mr.from_items(range(99)).map(lambda n: n + 1).map_batches(list, 32, **NEEDS)
+    assert listed(ds, limit=10) == list(range(1, 11))
+
+
+def test_helpers_wait_while_the_model_is_busy():
+    numpy = pytest.importorskip("numpy")
+
+    def decode(number):
+        Path(f"decoded-{number}").touch()
+        return numpy.zeros(1 << 20, "uint8")
+
+    def model(arrays):
+        until(Path("decoded-7").exists)
+        time.sleep(0.1 * (not Path("first").exists()))  # in which helpers that did not wait would finish
+        Path("first").touch()
+        return [len(list(Path().glob("decoded-*")))]
+
+    ds = mr.from_items(range(100)).map(decode, split_size="1MB").map_batches(model, 4, memory="32MB", **NEEDS)
+    assert listed(ds)[0] <= 4 + 16 + 2 * 4

@@ -1,5 +1,6 @@
 """A resumed job takes a slow task up where it had got to."""
 
+import io
 import random
 import uuid
 from pathlib import Path
@@ -70,23 +71,6 @@ def test_only_the_calls_that_were_not_finished_are_made(service, mapper, options
     assert run(step, service)[1] == "abcdefgh"
 
 
-def test_to_the_mapper_it_is_as_if_the_input_had_been_cut_there(service):
-    class Numbering(Rows):
-        def setup(self):
-            self.context.count("setups")
-            self.first, self.number = None, 0
-
-        def map(self, _, line):
-            self.first, self.number = self.first or line, self.number + 1
-            yield self.ask(line), f"{self.first}{self.number}"
-
-    step = MapReduce("in", Numbering(service))
-    fail_at("f", step, service)
-    result, _ = run(step, service)
-    assert [name for _, name in result] == ["a1", "a2", "a3", "a4", "a5", "f1", "f2", "f3"]
-    assert result.counters == {"setups": 1}
-
-
 def test_a_result_is_not_replayed_for_another_record(service, monkeypatch):
     monkeypatch.setattr("mapreduce.planning.rules.fusing.why_they_may_interfere", lambda *_, **__: None)
     ask = AskAndWait(service.port)
@@ -115,13 +99,21 @@ class Collecting(Rows):
         yield "end", 1
 
 
+class Numbering(Rows):
+    number = 0
+
+    def map(self, _, line):
+        self.number += 1
+        yield self.ask(line), self.number
+
+
 class Drawing(Rows):
     def map(self, _, line):
         yield self.ask(line), random.random()
 
 
 @pytest.mark.parametrize(
-    ("mapper", "options"), [(Collecting, {}), (Drawing, {}), (Rows, {"split_size": "1MB"})]
+    ("mapper", "options"), [(Collecting, {}), (Drawing, {}), (Numbering, {}), (Rows, {"split_size": "1MB"})]
 )
 def test_a_mapper_that_could_tell_starts_its_task_again(service, mapper, options):
     step = MapReduce("in", mapper(service), **options)
@@ -157,4 +149,36 @@ def test_a_quick_mapper_soon_stops_saving(service, monkeypatch):
     monkeypatch.setattr(replaying, "SAVING_SHARE", 0)
     step = MapReduce("in", Rows(service))
     fail_at("e", step, service)
-    assert run(step, service)[1] == "abcdefgh"
+    assert run(step, service)[1] == "bcdefgh"
+
+
+def test_state_that_a_library_holds_is_set_up_again_as_if_the_input_had_been_cut(service):
+    class Tracking(Rows):
+        def setup(self):
+            self.context.count("setups")
+            self.text = io.StringIO()
+
+        def map(self, _, line):
+            self.text.write(self.ask(line))
+            yield self.text.getvalue(), None
+
+    step = MapReduce("in", Tracking(service))
+    fail_at("f", step, service)
+    result, _ = run(step, service)
+    assert [text for text, _ in result] == ["A", "AB", "ABC", "ABCD", "ABCDE", "F", "FG", "FGH"]
+    assert result.counters == {"setups": 1}
+
+
+def test_a_task_that_was_replayed_still_depends_on_the_files_that_its_calls_had_read(service):
+    ask = AskAndWait(service.port)
+    mapped = MapReduce(
+        "in", lambda _, line: [(ask(line) * 0 + Path("d", line).read_text(), 1)], lambda key, _: 1 / 0
+    )
+    for line in "abcdefgh":
+        write(f"d/{line}", "old")
+    fail_at("e", mapped, service)
+    with pytest.raises(JobFailed, match="ZeroDivisionError"):
+        run(mapped, service)
+    write("d/b", "newer")
+    mapped.reducer = lambda key, ones: len(ones)
+    assert dict(run(mapped, service)[0]) == {"old": 7, "newer": 1}

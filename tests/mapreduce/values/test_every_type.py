@@ -285,7 +285,7 @@ def test_a_row_of_a_batch_is_written_alone_and_with_its_numbers(library, kind):
     if kind is Pickle:
         assert [each.dtype for each in found] == [view.dtype for view in views]
         assert next(Path("out").glob("part*")).stat().st_size < 600 * len(views)
-        found = [each.tolist() for each in found]
+    found = [each.tolist() if hasattr(each, "tolist") else each for each in found]
     assert found == [view.tolist() for view in views]
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mapreduce.formats.streams.compression import kind_by_name
 from mapreduce.formats.streams.source import Source
@@ -31,10 +32,17 @@ def _members(source: Source, kind: str) -> Iterator[Source]:
     from mapreduce.formats.streams.archives import tars, zips
 
     members = tars.members if kind == "tar" else zips.members
-    try:
+    with refusing_damage(source, kind):
         for name, content in members(source):
             with content:
                 yield source.member(name, content)
+
+
+@contextmanager
+def refusing_damage(source: Source, kind: str) -> Iterator[None]:
+    """Fail the job for any error in reading an archive of this kind."""
+    try:
+        yield
     except Exception as error:  # Each decompressor has its own exception.
         if isinstance(error, OSError) and error.errno:
             raise  # The system has failed, as with a full scratch disk, and the archive is not at fault.

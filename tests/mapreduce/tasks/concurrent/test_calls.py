@@ -212,3 +212,33 @@ def test_progress_and_the_summary_count_calls_and_retries(service, capsys, monke
     printed = capsys.readouterr().err
     assert " calls/s, " in printed
     assert "made 61 calls (1 retry)" in " ".join(printed.split())
+
+
+def test_a_pause_outlasts_the_task_that_was_asked_for_it(service):
+    service.faults = {"n1": [429]}
+    ds = mr.from_items(NAMES[:4]).map(Ask(service.port), in_flight=1, skip_bad_records=1, split_size=1)
+    assert ds.count(cluster="local") == 3
+    (refused_at, _), (next_at, _) = service.requests[1:3]
+    assert next_at - refused_at >= 0.45
+
+
+def test_an_error_that_counts_as_false_is_an_error():
+    class Problems(Exception):
+        def __len__(self):
+            return 0
+
+    def ask(number):
+        raise Problems
+
+    with pytest.raises(JobFailed, match="Problems"):
+        list(mr.from_items([1]).map(ask, in_flight=2))
+
+
+@pytest.mark.filterwarnings("ignore:coroutine")
+@pytest.mark.parametrize("operation", ["filter", "map"])
+def test_a_coroutine_that_nothing_would_await_is_refused(operation):
+    async def is_odd(number):
+        return number % 2
+
+    with pytest.raises(JobFailed, match="must itself be `async def`, or be given in_flight="):
+        list(getattr(mr.from_items(range(4)), operation)(lambda number: is_odd(number)))

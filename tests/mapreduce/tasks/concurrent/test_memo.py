@@ -1,5 +1,6 @@
 """With `memo=`, no call is made twice."""
 
+import asyncio
 import os
 import shutil
 import signal
@@ -13,11 +14,11 @@ from pathlib import Path
 import pytest
 
 import mapreduce as mr
-from mapreduce import Items, JobFailed, MapReduce
+from mapreduce import Items, JobFailed, Mapper, MapReduce
 from mapreduce.storage.digests import digest_of_record
 from mapreduce.storage.memos import results_in
 from tests.support.programs import python, until, write
-from tests.support.service import Ask
+from tests.support.service import Ask, AskAndWait
 
 NAMES = [f"n{number}" for number in range(40)]
 ANSWERS = [name.upper() for name in NAMES]
@@ -27,7 +28,7 @@ PROGRAM = """
     from tests.support.service import Ask
 
     names = mr.from_items([f"n{number}" for number in range(40)])
-    names.map(Ask(int(sys.argv[1])), in_flight=4, memo="memo").write_text("out", cluster="local")
+    names.map(Ask(int(sys.argv[1])), in_flight=4, memo="memo").write_text("out", cluster="local", slots=1)
 """
 
 
@@ -154,17 +155,16 @@ def test_the_key_and_the_file_count_if_the_mapper_may_use_them():
         run(by_number, "one")
 
 
-def test_batches_are_kept_record_by_record_with_their_counts():
+def test_batches_are_kept_record_by_record():
     def lengths(texts):
-        mr.context().count("texts", len(texts))
         return map(len, texts)
 
     def run(texts, size):
         result = mr.mapreduce(MapReduce(mr.from_items(texts).map_batches(lengths, size, memo="memo")))
-        return [length for _, length in result], result.counters["texts"], result.stats["recalled"]
+        return [length for _, length in result], result.stats["recalled"]
 
-    assert run(["a", "bb", "ccc"], 2) == ([1, 2, 3], 3, 0)
-    assert run(["dddd", "ccc", "a", "bb"], 3) == ([4, 3, 1, 2], 4, 3)
+    assert run(["a", "bb", "ccc"], 2) == ([1, 2, 3], 0)
+    assert run(["dddd", "ccc", "a", "bb"], 3) == ([4, 3, 1, 2], 3)
     with pytest.raises(JobFailed, match="one result for each record"):
         list(mr.from_items("ab").map_batches(lambda texts: [], memo="other"))
 
@@ -219,3 +219,58 @@ def test_a_digest_follows_content_alone_and_never_changes():
     different += [None, 0.0, -0.0, ("a", "b"), ("ab",), [[], []], [[[]]], date(2027, 1, 2), date(2027, 1, 3)]
     assert len(set(map(digest_of_record, different))) == len(different)
     assert digest_of_record(different).hex() == "2f474fc0067c50f5cf16ab2a775e5b1c"
+
+
+def test_results_reach_the_memo_although_their_process_has_died(service):
+    ask = AskAndWait(service.port)
+    ds = mr.from_items(NAMES).map(
+        lambda name: os._exit(3) if name == "n30" else ask(name),
+        memo="memo",
+        skip_bad_records=1,
+        split_size="1MB",
+    )
+    assert ds.count(cluster="local") == len(kept()) == len(NAMES) - 1
+
+
+def test_what_a_memo_could_not_replay_is_refused():
+    class Collecting(Mapper):
+        def teardown(self):
+            return [("all", 1)]
+
+    class Closing(Mapper):
+        async def teardown(self):
+            await asyncio.sleep(0)
+
+        async def map(self, key, value):
+            return [(value, 1)]
+
+    def counting(texts):
+        mr.context().count("tokens", len(texts))
+        return texts
+
+    assert list(mr.mapreduce(MapReduce(Items("a"), Closing(), memo="memo"))) == [("a", 1)]
+    items = mr.from_items([lambda: 1, lambda: 2])
+    for step, problem in [
+        (MapReduce(Items("a"), Collecting(), memo="a"), r"teardown\(\) may give no pairs"),
+        (MapReduce(items.map(lambda _: mr.context().counters["n"], memo="b")), "context.counters"),
+        (MapReduce(mr.from_items("ab").map_batches(counting, memo="c")), "cannot count 'tokens'"),
+        (MapReduce(items.map(lambda function: function(), memo="d")), "does not tell what it does"),
+    ]:
+        with pytest.raises(JobFailed, match=problem):
+            mr.mapreduce(step)
+
+
+def test_a_tools_annotations_and_the_programs_arguments_are_part_of_the_function():
+    def run(annotation, argument):
+        write(
+            "job.py",
+            f"""
+            import sys, mapreduce as mr
+            def tool(city: {annotation}): pass
+            def ask(text): return text + str(tool.__annotations__) + sys.argv[1]
+            mr.from_items("a").map(ask, memo="memo").count()
+            """,
+        )
+        return "has changed" in python("job.py", argument, check=False).stderr
+
+    assert [run("str", "a"), run("int", "a"), run("str", "b"), run("str", "a")] == [False, True, True, False]

@@ -1,0 +1,121 @@
+"""Reads one range of a table or a query, in a task.
+
+To the planner a database is one file. The split column's values are divided into **ranges** of about as many
+rows, and each split of that file stands for a run of them.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+import sqlalchemy
+from sqlalchemy import URL, Select, make_url
+
+from mapreduce.errors import located
+from mapreduce.formats.base.reader import Batch, Reader
+from mapreduce.formats.sql.urls import connected, explained
+from mapreduce.formats.streams.source import Source
+from mapreduce.formats.values.dicts import dict_maker
+from mapreduce.frozen import frozen
+from mapreduce.storage.inputs import InputFile
+
+FIRST_ROWS, MOST_ROWS = 16, 4096  # in a batch
+BATCH_BYTES = 4 << 20
+
+
+class Rows(NamedTuple):
+    """A table, or a query with its parameters."""
+
+    text: str
+    schema: str | None = None
+    parameters: dict[str, Any] | None = None  # None for a table
+
+    def as_table(self) -> Any:
+        """Return what a statement can select from."""
+        if self.parameters is None:
+            return sqlalchemy.table(self.text, schema=self.schema)
+        # SQLAlchemy would take a colon in a string, as in ' :-)', for a parameter.
+        names = "".join(rf"(?!{re.escape(name)}\b)" for name in self.parameters)
+        escaped = re.sub(rf"(?<![:\w\\]):{names}(?=\w+(?![:\w]))", r"\\:", self.text.rstrip().rstrip(";"))
+        return sqlalchemy.text(f"{escaped}\n").bindparams(**self.parameters).columns().subquery("rows")
+
+
+def column(name: str) -> Any:
+    return sqlalchemy.column(sqlalchemy.quoted_name(name, quote=True))
+
+
+@frozen
+class Ranges(Reader):
+    """Reads the rows of a split's ranges in the order of `split_by`. Those with null come last of all."""
+
+    rows: Rows
+    names: list[str]
+    split_by: str | None
+    bounds: list[Any]  # where each range but the first begins
+    is_sqlite: bool  # The file is a copy of the database. Otherwise it holds only the URL.
+    snapshot: str | None = None
+
+    unpack = False
+
+    def splittable(self, file: InputFile, encoding: str) -> bool:
+        return bool(self.bounds)
+
+    def batches(self, source: Source) -> Iterator[Batch]:
+        if self.is_sqlite:
+            url = URL.create("sqlite", database=str(source.local_path()))
+        else:
+            url = make_url(source.stored.read().decode())
+        names, first = source.wants.among(self.names), 0
+        with explained(url, partial(_fail, source)), connected(url, self.snapshot) as connection:
+            for statement in self._statements(source, names):
+                result = connection.execute(statement, execution_options={"stream_results": True})
+                count = FIRST_ROWS
+                while rows := result.fetchmany(count):
+                    cells = rows if names else [()] * len(rows)
+                    place = partial(self._place, source, names, cells, first)
+                    yield Batch(dict_maker(len(names))(source.path, cells, *names), place, len(rows))
+                    first += len(rows)
+                    count = min(MOST_ROWS, 4 * count, BATCH_BYTES // _size_of(rows[-1]) + 1)
+        source.advance(source.split.end - source.split.start)
+
+    def _statements(self, source: Source, names: list[str]) -> Iterator[Select[Any]]:
+        """Yield the statements that give a split's rows. Their conditions leave no value out."""
+        selected = [column(name) for name in names] or [sqlalchemy.literal_column("1")]
+        every = sqlalchemy.select(*selected).select_from(self.rows.as_table())
+        if self.split_by is None:
+            yield every
+            return
+        split, count, key = source.split, len(self.bounds) + 1, column(self.split_by)
+        start, stop = (count * end // (split.file.size_bytes or 1) for end in (split.start, split.end))
+        conditions = [key.is_not(None)]
+        if start > 0:
+            conditions.append(key >= _bound(self.bounds[start - 1]))
+        if stop < count and not split.whole:
+            conditions.append(key < _bound(self.bounds[stop - 1]))
+        if start < stop or split.whole:
+            yield every.where(*conditions).order_by(key)
+        if split.end == split.file.size_bytes:
+            yield every.where(key.is_(None))
+
+    def _place(self, source: Source, names: list[str], rows: Sequence[Any], first: int, index: int) -> str:
+        row = dict(zip(names, rows[index], strict=True))
+        if self.split_by in row:
+            return located(f"where {self.split_by} is {row[self.split_by]!r:.100}", record=row)
+        number = f"row {first + index + 1}" if source.split.whole else "a row"
+        return located(f"{number}: {row!r:.200}", record=row)
+
+
+def _bound(value: Any) -> Any:
+    """Return a value as a parameter that the database takes for one of the column's own type."""
+    return sqlalchemy.bindparam(None, value, type_=sqlalchemy.types.UserDefinedType())
+
+
+def _size_of(row: Sequence[Any]) -> int:
+    return sum(len(cell) if isinstance(cell, str | bytes) else 64 for cell in row) + 1
+
+
+def _fail(source: Source, reason: str) -> NoReturn:
+    if "snapshot" in reason:
+        reason += "\nThe program that submitted the job holds its snapshot, and so must keep running."
+    source.fail(reason)

@@ -1,0 +1,82 @@
+"""Undoes the transfer and content encodings of an HTTP response.
+
+Some crawlers store a body that they have decoded under its old headers. So an encoding is passed over if the
+body does not begin as that encoding must.
+"""
+
+import re
+from typing import Any, Literal
+
+import brotli
+from fastwarc.warc import WarcRecord
+from zlib_ng import zlib_ng
+
+from mapreduce.formats.streams.compression import compression_in, decompressor_of
+
+MOST_BYTES = 256 << 20
+_CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+_CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]+[ \t]*(?:;[^\r\n]*)?\r?\n")
+_NOT_UNDONE = {"compress", "sdch", "dcb", "dcz", "aes128gcm"}
+
+
+class Undecodable(Exception):
+    """Says why a record gives no page."""
+
+
+def decoded(response: bytes) -> tuple[int | None, str | None, bytes]:
+    """Return the status, the content type and the body of a response, or raise Undecodable."""
+    if not response.startswith(b"HTTP/"):  # The oldest servers send no headers.
+        return None, None, response
+    try:
+        record = _parsed(response, "none")
+        headers, body = record.http_headers, record.reader.read()
+        content, transfer = _names(headers, "Content-Encoding"), _names(headers, "Transfer-Encoding")
+        if "chunked" in transfer and _CHUNK_SIZE.match(body):
+            body = _parsed(_CHUNKED + body, "transfer").reader.read()
+    except OSError as error:
+        raise Undecodable(f"This response is cut short or damaged ({error}).") from None
+    for encoding in reversed([*content, *transfer]):
+        body = _without(encoding.removeprefix("x-"), body) if body else body
+    return headers.status_code, headers.get("Content-Type"), body
+
+
+def _parsed(response: bytes, auto_decode: Literal["none", "transfer"]) -> WarcRecord:
+    record = WarcRecord()
+    record.set_bytes_payload(response)
+    record.is_http = True
+    record.parse_http(auto_decode, quirks_mode=True)  # Otherwise headers that end in a bare LF lose the body.
+    return record
+
+
+def _names(headers: Any, header: str) -> list[str]:
+    return [name.strip().lower() for value in headers.get_multiple(header) for name in value.split(",")]
+
+
+def _without(encoding: str, body: bytes) -> bytes:
+    """Undo one encoding. A name that is none, such as `utf-8`, changes nothing, as in a browser."""
+    if encoding in _NOT_UNDONE:
+        raise Undecodable(f"This response has the encoding {encoding}, which cannot be undone.")
+    if encoding not in ("br", "deflate", compression_in(body)):
+        return body
+    try:
+        plain, is_whole = _decompressed(encoding, body)
+    except Exception as error:  # Each library has its own exception.
+        raise Undecodable(f"This response is damaged, or not {encoding} ({error}).") from None
+    if len(plain) >= MOST_BYTES:
+        raise Undecodable(f"This response decompresses to more than the limit of {MOST_BYTES >> 20} MB.")
+    if not is_whole:
+        raise Undecodable(f"This response ends in the middle of its {encoding} stream.")
+    return plain
+
+
+def _decompressed(encoding: str, body: bytes) -> tuple[bytes, bool]:
+    """Return the start of what a body decompresses to, and whether that is all."""
+    if encoding == "br":
+        stream = brotli.Decompressor()
+        return stream.process(body, output_buffer_limit=MOST_BYTES), stream.is_finished()
+    if encoding == "deflate":  # Servers send it with zlib's header and without.
+        has_header = body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
+        stream = zlib_ng.decompressobj(zlib_ng.MAX_WBITS if has_header else -zlib_ng.MAX_WBITS)
+    else:
+        stream = decompressor_of(encoding)
+    return stream.decompress(body, MOST_BYTES), stream.eof
