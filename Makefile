@@ -60,7 +60,8 @@ LOWEST = build/lowest/bin/python
 
 test-lowest: .venv/has-dev
 	$(UV) venv --clear --python $(VENV) build/lowest
-	$(UV) pip compile --python $(LOWEST) --resolution lowest-direct --extra dask --extra parquet --extra s3 \
+	$(UV) pip compile --python $(LOWEST) --resolution lowest-direct \
+		--extra dask --extra delta --extra parquet --extra s3 --extra sql --extra warc \
 		--no-annotate --output-file build/lowest/versions.txt pyproject.toml
 	$(UV) pip install --python $(LOWEST) --requirements build/lowest/versions.txt --editable ".[test]" "moto[server]"
 	$(LOWEST) -m pytest -q -n 6 $(ARGS)

@@ -3,6 +3,7 @@ import functools
 import gc
 import os
 import re
+import shutil
 import signal
 import sys
 import tempfile
@@ -170,3 +171,23 @@ def shared_cluster(tmp_path_factory):
 def engine(request):
     """A value for `cluster=`."""
     return request.getfixturevalue("shared_cluster").token if request.param == "cluster" else request.param
+
+
+@pytest.fixture(scope="session")
+def postgresql_url():
+    from tests.support import postgresql
+
+    if not shutil.which(postgresql.programs() / "initdb"):
+        pytest.skip("needs PostgreSQL")
+    with postgresql.serving() as url:
+        yield url
+
+
+@pytest.fixture
+def s3():
+    """A mock S3 server with one empty bucket, called `bucket`."""
+    from tests.support.s3 import serving
+
+    with serving() as s3:
+        s3.backend.create_bucket("bucket", "us-east-1")
+        yield s3

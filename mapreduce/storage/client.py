@@ -29,6 +29,7 @@ class StorageClient(ExitStack):
         self.services: dict[str, Callable[[bytes], bytes]] = {}
         self.copies: dict[str, InputFile] = {}  # input that had to be saved first, by path
         self.warnings: set[str] = set()
+        self.passwords: set[str] = set()  # those of the databases that the job reads
         self._scratch_root = scratch_root
         self._fixed: dict[Hashable, Any] = {}
 

@@ -276,6 +276,7 @@ def _write(groups: Iterable[Any], schema: Any, form: Table, stream: IO[bytes] | 
 
 def _row_groups(source: IO[bytes]) -> Iterator[Any]:
     """Yield a table for each row group of a file that `_write` has made."""
+    source.seek(0)
     if source.read(len(FILE_MARK)) == FILE_MARK:
         with ipc.open_file(source) as file:
             for index in range(file.num_record_batches):

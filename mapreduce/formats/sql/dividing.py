@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, func, select
 
 from mapreduce.errors import JobFailed
 from mapreduce.formats.sql.ranges import Ranges, Rows, column
-from mapreduce.formats.sql.urls import connected, explained
+from mapreduce.formats.sql.urls import connected, explained, passwords_in
 from mapreduce.storage import databases, local
 from mapreduce.storage.client import StorageClient
 from mapreduce.storage.inputs import InputFile
@@ -51,17 +51,16 @@ def divided(
         if twice := [each for each in names if names.count(each) > 1 or f"{each}:1" in names]:
             fail(f"it has two columns called {twice[0]!r}. Give one another name, with AS")
         if split_by is None and rows.parameters is None:
-            key = sqlalchemy.inspect(connection).get_pk_constraint(rows.text, rows.schema)[
-                "constrained_columns"
-            ]
-            split_by = key[0] if key else None
+            primary_key = sqlalchemy.inspect(connection).get_pk_constraint(rows.text, rows.schema)
+            split_by = next(iter(primary_key["constrained_columns"]), None)
         if split_by is not None and split_by not in names:
             fail(f"it has no column {split_by!r} to split by, only {names}")
         count, bounds = _bounds(rows, split_by, connection) if split_by else (UNCOUNTED_ROWS, [])
+    if any(isinstance(bound, dict | list) for bound in bounds):
+        fail(f"its column {split_by!r} holds arrays or JSON, so give another as split_by")
     size_bytes = state.file.size_bytes if is_sqlite else count * len(names) * CELL_BYTES
-    client.modules |= {Ranges.__module__, type(connection.dialect).__module__, connection.dialect.driver} - {
-        "pysqlite"
-    }
+    client.modules |= {Ranges.__module__, type(connection.dialect).__module__}
+    client.modules.add(connection.dialect.loaded_dbapi.__name__)
     reader = Ranges(rows, names, split_by, bounds, is_sqlite, state.snapshot)
     return reader, [replace(state.file, name=name, size_bytes=size_bytes)]
 
@@ -88,6 +87,7 @@ def _copy_of(url: URL, name: str, client: StorageClient) -> _State:
 
 def _snapshot_of(url: URL, name: str, client: StorageClient) -> _State:
     """Open a transaction that lasts as long as the job. On PostgreSQL, tasks join its snapshot."""
+    client.passwords |= passwords_in(url)
     connection, snapshot = client.enter_context(connected(url)), None
     if url.get_backend_name() == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")

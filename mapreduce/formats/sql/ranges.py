@@ -106,9 +106,14 @@ class Ranges(Reader):
         return located(f"{number}: {row!r:.200}", record=row)
 
 
+class _Untyped(sqlalchemy.types.UserDefinedType[Any]):
+    """Keeps SQLAlchemy from casting a parameter, so that the database takes it for the column's own type."""
+
+    cache_ok = True
+
+
 def _bound(value: Any) -> Any:
-    """Return a value as a parameter that the database takes for one of the column's own type."""
-    return sqlalchemy.bindparam(None, value, type_=sqlalchemy.types.UserDefinedType())
+    return sqlalchemy.bindparam(None, value, type_=_Untyped())
 
 
 def _size_of(row: Sequence[Any]) -> int:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
+from urllib.parse import quote
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
@@ -33,6 +34,12 @@ def shown(url: URL) -> str:
     return str(URL.create(url.get_backend_name(), host=url.host, port=url.port, database=url.database))
 
 
+def passwords_in(url: URL) -> set[str]:
+    """Return a URL's passwords, as they are and as a URL spells them."""
+    plain = set(filter(None, [url.password, *url.normalized_query.get("password", ())]))
+    return plain | {quote(password, safe="") for password in plain}
+
+
 @contextmanager
 def connected(url: URL, snapshot: str | None = None) -> Iterator[Connection]:
     """Give a connection whose queries all see the same data. On PostgreSQL that may be another's snapshot."""
@@ -55,6 +62,6 @@ def explained(url: URL, fail: Callable[[str], NoReturn]) -> Iterator[None]:
         reason = str(getattr(error, "orig", None) or error.args[0]).strip()
     else:
         return
-    for secret in filter(None, [url.password, *url.normalized_query.get("password", ())]):
-        reason = reason.replace(secret, "***")
+    for password in passwords_in(url):
+        reason = reason.replace(password, "***")
     fail(reason)  # This is outside the handler, so that the error does not travel with the job's.

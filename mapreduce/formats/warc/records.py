@@ -44,7 +44,7 @@ def _records(source: Source) -> Iterator[tuple[int, WarcRecord, bytes | None]]:
     try:
         for record in ArchiveIterator(source.stream(), parse_http=False, stream_detect=False):
             number += 1
-            if "Content-Length" not in record.headers:
+            if not (record.headers.get("Content-Length") or "").isdigit():
                 raise OSError("its header is incomplete")
             is_wanted = record.record_type in _PAGES and record.content_length <= MOST_BYTES
             block = record.reader.read() if is_wanted else None

@@ -12,6 +12,7 @@ import os
 import pickle
 import socket
 import threading
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
@@ -23,12 +24,19 @@ from mapreduce.shipping.credentials.detection import is_secret
 class Vault(ExitStack):
     """Holds what one job withholds, and serves it to tasks on the client's machine until it is closed."""
 
-    def __init__(self, *, withholds: bool = False) -> None:
+    def __init__(self, *, withholds: bool = False, passwords: Collection[str] = ()) -> None:
         super().__init__()
         self.withholds = withholds  # The embedded engine stores no plan, so it withholds nothing.
+        self._passwords = passwords  # those of the databases that the job reads
         self.checks: dict[str | bytes, bytes] = {}  # the digest of each withheld value
         self._values: dict[str, Any] = {}  # what tasks may fetch, by its place in the program
         self._entered: set[int] = set()  # the ids of the containers that are being looked through
+
+    def has_password(self, value: Any) -> bool:
+        """Return whether a string, or plain data with strings in it, has the password of an input."""
+        if not (self._passwords and is_data(value)):
+            return False
+        return any(password in str(value) for password in self._passwords)
 
     def guard(self, what: str, value: Any, *, name: str | None = None) -> Any:
         """Return a value as it may go in a plan, with a receipt in place of each credential in it.

@@ -75,7 +75,8 @@ class Variables:
     def capture(self, name: str, source: str, used: set[str], *, every: bool) -> dict[VariableName, Captured]:
         """Return those of a module's variables that have a name in `used`, or `every` one, pickled.
 
-        A credential is withheld, unless its name is in `used`.
+        A credential is withheld, unless its name is in `used`. A database's password always is, since the
+        function that builds the job names it, and may stand beside those that tasks run.
         """
         if not (module := sys.modules.get(name)):
             return {}
@@ -84,7 +85,8 @@ class Variables:
             if key in used or every:
                 place = ".".join(filter(None, (name, kind, key)))
                 sent = self.sent.setdefault(name, {}).setdefault(kind or key, [])
-                guarded = value if key in used else self.vault.guard(place, value)
+                is_wanted = key in used and not self.vault.has_password(value)
+                guarded = value if is_wanted else self.vault.guard(place, value)
                 found = self._capture(guarded, place, sent)
                 if isinstance(found, bytes) or found.members:  # Otherwise no part of it can travel.
                     captured[kind, key] = found

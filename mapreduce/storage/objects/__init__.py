@@ -3,6 +3,7 @@
 from mapreduce.storage.objects.azure import AzureObjects
 from mapreduce.storage.objects.base import Conflict, ObjectInfo, Objects, same_version
 from mapreduce.storage.objects.google import GoogleObjects
+from mapreduce.storage.objects.hub import HubObjects
 from mapreduce.storage.objects.s3 import S3Objects
 from mapreduce.storage.objects.web import WebObjects
 from mapreduce.storage.urls import connect
@@ -14,6 +15,7 @@ _KINDS: dict[str, type[Objects]] = {
     "gs": GoogleObjects,
     "gcs": GoogleObjects,
     "abfs": AzureObjects,
+    "hf": HubObjects,
     "http": WebObjects,
 }
 

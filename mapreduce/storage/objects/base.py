@@ -27,7 +27,7 @@ from mapreduce.storage.retries import retry
 REQUESTS_AT_ONCE = 16
 CHUNK_BYTES = 1 << 20
 # The details of a file by which a change is noticed. Each service gives some of them, under its own names.
-EXACT_VERSIONS = ("ETag", "etag", "generation", "CRC")  # These change whenever the content does.
+EXACT_VERSIONS = ("ETag", "etag", "generation", "CRC", "blob_id")  # These change with the content.
 TIMES = ("mtime", "Last-Modified")  # These may stay the same when the content changes.
 
 T = TypeVar("T")
@@ -116,6 +116,10 @@ class Objects:
     def location_of(self, path: str) -> str:
         """Return the one spelling of a path by which inputs and outputs are compared."""
         return str(self.system.unstrip_protocol(path)).removeprefix("file://")
+
+    def holds_buckets(self, folder: str) -> bool:
+        """Return whether a folder is above the buckets, so that its entries have different owners."""
+        return self.flat and not folder
 
     def each(self, request: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Make a request for each item, and return the results in order.

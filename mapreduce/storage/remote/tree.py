@@ -72,7 +72,7 @@ class RemoteTree(Tree[ObjectInfo]):
     def has_subfolder(self, folder: str, name: str) -> bool:
         if folder in self._listed:
             return any(entry.is_folder and entry.name == name for entry in self._listed[folder])
-        if self._objects.flat and not folder:  # What lies beside a bucket is someone else's.
+        if self._objects.holds_buckets(folder):  # What lies beside a bucket is someone else's.
             return False
         return bool(self._entries(posixpath.join(folder, name)))
 
