@@ -191,3 +191,13 @@ def s3():
     with serving() as s3:
         s3.backend.create_bucket("bucket", "us-east-1")
         yield s3
+
+
+@pytest.fixture
+def postgresql(postgresql_url, work):
+    """Gives an empty database."""
+    from tests.support.postgresql import Database
+
+    with pytest.importorskip("psycopg").connect(postgresql_url, autocommit=True) as connection:
+        connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        yield Database(postgresql_url, connection)

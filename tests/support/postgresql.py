@@ -12,6 +12,13 @@ from pathlib import Path
 PASSWORD = f"s3cret-{uuid.uuid4().hex[:6]}"  # It must be in no source, since that is sent with a job.
 
 
+class Database:
+    """Holds a database's URL, and the function that runs a statement in it."""
+
+    def __init__(self, url, connection):
+        self.url, self.run = url, connection.execute
+
+
 def programs():
     """The folder of Debian's newest server. Elsewhere the programs must be on the path."""
     return max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=Path("initdb")).parent

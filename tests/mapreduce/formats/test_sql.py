@@ -2,7 +2,6 @@
 
 import sqlite3
 import uuid
-from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 import mapreduce as mr
 from mapreduce import JobFailed, MapReduce
 from mapreduce.reducers import Sum
-from tests.support.postgresql import PASSWORD
+from tests.support.postgresql import PASSWORD, Database
 from tests.support.programs import until
 
 pytest.importorskip("sqlalchemy")
@@ -26,19 +25,6 @@ def database(request, work):
     if request.param == "postgresql":
         return request.getfixturevalue("postgresql")
     return Database("sqlite:///shop.db", sqlite3.connect("shop.db", isolation_level=None))
-
-
-class Database:
-    def __init__(self, url, connection):
-        self.url, self.run = url, connection.execute
-
-
-@pytest.fixture
-def postgresql(postgresql_url, work):
-    psycopg = pytest.importorskip("psycopg")
-    with closing(psycopg.connect(postgresql_url, autocommit=True)) as connection:
-        connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-        yield Database(postgresql_url, connection)
 
 
 def fill(database, table, kind, values):

@@ -1,0 +1,14 @@
+"""Adds up each product's revenue in a database."""
+
+import sys
+
+import mapreduce as mr
+from mapreduce.reducers import Sum
+
+if __name__ == "__main__":
+    source, output = sys.argv[1:]
+    pairs = mr.read_sql(f"{source}/shop.db", "sales").map(
+        lambda sale: (sale["product"], sale["quantity"] * sale["cents"])
+    )
+    totals = pairs.group_by(0).aggregate(total=Sum(1))
+    print(totals.write_csv(output, delimiter="\t", header=False).engine)
