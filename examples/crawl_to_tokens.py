@@ -38,8 +38,10 @@ def tokenizer(path):
 
 def rows_of(texts):
     pages = tokenizer(mr.context().file("tokenizer.json")).encode_batch(texts)
-    tokens = np.concatenate([np.array([*page.ids, END], np.int32) for page in pages])
-    rows = np.pad(tokens, (0, -len(tokens) % ROW_TOKENS), constant_values=END).reshape(-1, ROW_TOKENS)
+    tokens = np.concatenate([ids for page in pages for ids in (np.from_dlpack(page.ids_dlpack), [END])])
+    rows = np.pad(tokens.astype(np.uint16), (0, -len(tokens) % ROW_TOKENS), constant_values=END).reshape(
+        -1, ROW_TOKENS
+    )
     return [{"tokens": row} for row in rows]
 
 

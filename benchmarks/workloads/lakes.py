@@ -25,14 +25,17 @@ MENU = "".join(f'<li class="item"><a href="/section/{n}">Section {n}</a></li>' f
 SCRIPT = "<script>" + "window.queue.push({event: 'view', at: Date.now()});\n" * 200 + "</script>"
 
 
-def crawl(bench: Bench, size_bytes: int) -> Path:
-    """Gzipped WARC files in `pages/`, and a tokenizer. A tenth of the pages are copies, and a tenth short."""
+def crawl(bench: Bench, size_bytes: int, sections: int = 1) -> Path:
+    """Gzipped WARC files in `pages/`, and a tokenizer. A tenth of the pages are copies, and a tenth short.
+
+    A page has about 15 kB for each of its sections.
+    """
     from huggingface_hub import hf_hub_download
     from warcio import StatusAndHeaders, WARCWriter
 
     def fill(folder: Path, rng: np.random.Generator) -> None:
         source = datasets.text(bench, 20 * MB, 1) / "00000.txt"
-        pages = _pages(source.read_text().splitlines(), rng)
+        pages = _pages(source.read_text().splitlines(), sections, rng)
         headers = StatusAndHeaders("200 OK", [("Content-Type", "text/html")], protocol="HTTP/1.1")
         (folder / "pages").mkdir()
         for shard in range(SHARDS):
@@ -47,15 +50,15 @@ def crawl(bench: Bench, size_bytes: int) -> Path:
                     written += len(page)
         shutil.copy(hf_hub_download("openai-community/gpt2", "tokenizer.json"), folder)
 
-    return datasets.cached(bench, f"crawl-{size_bytes}", fill) / "pages"
+    return datasets.cached(bench, f"crawl-{sections}-{size_bytes}", fill) / "pages"
 
 
-def _pages(lines: list[str], rng: np.random.Generator) -> Iterator[bytes]:
+def _pages(lines: list[str], sections: int, rng: np.random.Generator) -> Iterator[bytes]:
     while True:
-        picks = rng.integers(len(lines), size=(rng.integers(5, 25), 5)).tolist()
+        picks = rng.integers(len(lines), size=(sections * rng.integers(5, 25), 5)).tolist()
         paragraphs = "".join(f"<p>{' '.join(lines[pick] for pick in each)}</p>" for each in picks)
-        body = f"<ul>{MENU}</ul>{paragraphs}" if rng.integers(10) else "Not found"
-        page = f"<!doctype html><meta charset=utf-8>{SCRIPT}<body>{body}".encode()
+        body = f"<ul>{MENU * sections}</ul>{paragraphs}" if rng.integers(10) else "Not found"
+        page = f"<!doctype html><meta charset=utf-8>{SCRIPT * sections}<body>{body}".encode()
         yield from [page] if rng.integers(10) else [page, page]
 
 
@@ -132,10 +135,11 @@ def tokens(bench: Bench) -> list[Contender]:
 
 
 WORKLOADS = [
-    reading("warc", "bytes by site in 4 GB of pages", crawl, 4000 * MB),
+    reading("warc", "bytes by site in 8 GB of pages of 100 kB", partial(crawl, sections=7), 8000 * MB),
+    replace(reading("warc", "the same, in 4 GB of pages of 15 kB", crawl, 4000 * MB), name="read-warc-small"),
     reading("webdataset", "bytes by class in 1 GB of samples", samples, 1000 * MB),
     reading("delta", "revenue by product in 7 M rows", partial(sales, as_delta), 500 * MB),
-    reading("arrow", "the same, in one Arrow file", partial(sales, as_arrow), 500 * MB),
+    reading("arrow", "the same revenue, in one Arrow file", partial(sales, as_arrow), 500 * MB),
     reading("sql", "the same, in SQLite", partial(sales, as_sqlite), 500 * MB),
     Workload("crawl-to-tokens", "1 GB of pages into shards of tokens", tokens, [faster_than("datatrove", 2)]),
 ]

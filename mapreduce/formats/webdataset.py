@@ -8,11 +8,12 @@ import posixpath
 import sys
 import tarfile
 from collections.abc import Iterator, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, BinaryIO, Unpack
 
 from mapreduce.errors import located
-from mapreduce.formats.base.reader import Batch, Reader, lazy_batches
+from mapreduce.formats.base.reader import Batch, Reader, in_lists
 from mapreduce.formats.base.writer import PairBatch, PartKeywords, Unwritable, Writer
 from mapreduce.formats.streams.archives import refusing_damage, tars
 from mapreduce.formats.streams.compression import compression_in
@@ -44,7 +45,9 @@ class WebDataset(Reader, Writer):
 
     def batches(self, source: Source) -> Iterator[Batch]:
         source.compression = compression_in(source.head)
-        return lazy_batches(_samples(source), lambda record: located(f"the sample {record[1][KEY]!r}"))
+        for samples in in_lists(_samples(source), lambda sample: sum(map(len, sample.values()))):
+            keys = [sample[KEY] for sample in samples]
+            yield Batch([(source.path, sample) for sample in samples], partial(_place, keys, samples))
 
     def write_batches(self, batches: Iterator[PairBatch], stream: BinaryIO) -> None:
         keys: set[str] = set()
@@ -57,7 +60,11 @@ class WebDataset(Reader, Writer):
         stream.write(bytes(2 * tarfile.BLOCKSIZE))
 
 
-def _samples(source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
+def _place(keys: list[str], samples: list[dict[str, Any]], index: int) -> str:
+    return located(f"the sample {keys[index]!r}", record=samples[index])
+
+
+def _samples(source: Source) -> Iterator[dict[str, Any]]:
     """Yield the samples of a shard. A member that is not wanted is not read."""
     wanted, sample, keys = source.wants.fields, dict[str, Any](), set[str]()
     with refusing_damage(source, "tar"):
@@ -71,21 +78,21 @@ def _samples(source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
                     source.fail(_SCATTERED.format(key=key))
                 keys.add(key)
                 if sample:
-                    yield source.path, sample
+                    yield sample
                 sample = {KEY: key}
             if extension in sample:
                 source.fail(f"the sample {key!r} has two members with the extension {extension!r}.")
             if wanted is None or extension in wanted:
                 sample[extension] = content.read()
     if sample:
-        yield source.path, sample
+        yield sample
 
 
 def _parts_of(name: str) -> tuple[str, str]:
     """Return a member's key, and its extension in lower case."""
-    folder, base = posixpath.split(name)
+    folder, slash, base = name.rpartition("/")
     stem, _, extension = base.partition(".")
-    return posixpath.join(folder, stem), extension.lower()
+    return folder + slash + stem, extension.lower()
 
 
 def _new_key(key: Any, sample: Any, keys: set[str]) -> str:

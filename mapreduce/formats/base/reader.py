@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from operator import length_hint
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -26,6 +26,8 @@ from mapreduce.storage.client import StorageClient
 from mapreduce.storage.inputs import InputFile
 
 LAZY_BATCH_RECORDS = 512
+LIST_BYTES = 1 << 19
+_T = TypeVar("_T")
 # The source and the stream of the file that a subclass's `read` was given. `super().read` must keep that
 # source's encoding, and its way of dealing with bad records.
 _READING = ContextVar[tuple[Source, BinaryIO] | None]("reading", default=None)
@@ -198,6 +200,23 @@ def lazy_batches(records: Iterable[Any], locate: Callable[[Any], object]) -> Ite
         yield Batch(one_batch(latest), partial(place, latest))
         if len(latest) < LAZY_BATCH_RECORDS:
             return
+
+
+def in_lists(items: Iterable[_T], size_of: Callable[[_T], int]) -> Iterator[list[_T]]:
+    """Yield items in lists of about LIST_BYTES.
+
+    A compiled function is quicker on those than on a generator, which might change its globals at any record.
+    """
+    taken: list[_T] = []
+    size_bytes = 0
+    for item in items:
+        taken.append(item)
+        size_bytes += size_of(item)
+        if size_bytes >= LIST_BYTES or len(taken) == LAZY_BATCH_RECORDS:
+            yield taken
+            taken, size_bytes = [], 0
+    if taken:
+        yield taken
 
 
 def parsed_lines(

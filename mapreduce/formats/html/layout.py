@@ -11,7 +11,7 @@ import turbohtml
 from turbohtml import Document, Element, Node, Text
 from turbohtml.cssom import computed_style
 
-from mapreduce.formats.html.styles import keep_certain_hiding, prepare_styles, styled_elements
+from mapreduce.formats.html.styles import ROOTS, keep_certain_hiding, prepare_styles, styled_elements
 
 _UNSEEN = (
     "annotation, annotation-xml, audio, canvas, datalist, iframe, input[type=hidden i], meter, noembed, "
@@ -135,6 +135,8 @@ def _hidden_nodes(page: Document) -> list[Node]:
     """Return the elements and the texts that the page's CSS hides."""
     hidden: list[Node] = []
     for element in styled_elements(page, "display", "visibility"):
+        if element.tag in ROOTS:
+            continue
         style = computed_style(element)
         if style["display"].lower() == "none":
             hidden.append(element)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from turbohtml import Document, Element, SelectorSyntaxError
 from turbohtml.cssom import StyleSheet
 
+ROOTS = ("html", "body")
 _ALWAYS_SHOWN = "display: inline !important; visibility: visible !important"
 # This is in every browser's own sheet, so any rule of the page outranks it.
 _HIDDEN_BY_DEFAULT = ":where([hidden], [popover], dialog:not([open])) { display: none }"
@@ -22,7 +23,8 @@ def prepare_styles(page: Document) -> None:
     # Older pages begin a sheet with `<!--`, which turbohtml takes for a selector.
     for sheet in page.select("style"):
         sheet.set_text(sheet.text.replace("<!--", ""))
-    for root in page.select("html, body"):  # A page that hides the whole of itself has a script to show it.
+    # A page that hides the whole of itself has a script to show it.
+    for root in page.select(", ".join(ROOTS)):
         root.attrs["style"] = f"{root.attr('style') or ''}; {_ALWAYS_SHOWN}"
 
 

@@ -5,12 +5,13 @@ rows, and each split of that file stands for a run of them.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import sqlalchemy
-from sqlalchemy import URL, Select, make_url
+from sqlalchemy import URL, Connection, Select, make_url
 
 from mapreduce.errors import located
 from mapreduce.formats.base.reader import Batch, Reader
@@ -69,15 +70,22 @@ class Ranges(Reader):
         names, first = source.wants.among(self.names), 0
         with explained(url, partial(_fail, source)), connected(url, self.snapshot) as connection:
             for statement in self._statements(source, names):
-                result = connection.execute(statement, execution_options={"stream_results": True})
-                count = FIRST_ROWS
-                while rows := result.fetchmany(count):
+                fetch, count = self._fetcher(connection, statement), FIRST_ROWS
+                while rows := fetch(count):
                     cells = rows if names else [()] * len(rows)
                     place = partial(self._place, source, names, cells, first)
-                    yield Batch(dict_maker(len(names))(source.path, cells, *names), place, len(rows))
+                    yield Batch(_records(source, names, cells), place, len(rows))
                     first += len(rows)
                     count = min(MOST_ROWS, 4 * count, BATCH_BYTES // _size_of(rows[-1]) + 1)
         source.advance(source.split.end - source.split.start)
+
+    def _fetcher(self, connection: Connection, statement: Select[Any]) -> Callable[[int], Sequence[Any]]:
+        """Run a statement, and return what takes so many of its next rows."""
+        if (
+            self.is_sqlite
+        ):  # Its own cursor streams, and gives tuples, which cost less than SQLAlchemy's rows.
+            return connection.execute(statement).cursor.fetchmany
+        return connection.execute(statement, execution_options={"stream_results": True}).fetchmany
 
     def _statements(self, source: Source, names: list[str]) -> Iterator[Select[Any]]:
         """Yield the statements that give a split's rows. Their conditions leave no value out."""
@@ -104,6 +112,19 @@ class Ranges(Reader):
             return located(f"where {self.split_by} is {row[self.split_by]!r:.100}", record=row)
         number = f"row {first + index + 1}" if source.split.whole else "a row"
         return located(f"{number}: {row!r:.200}", record=row)
+
+
+def _records(source: Source, names: list[str], rows: Sequence[Any]) -> Iterable[tuple[str, Any]]:
+    """Return rows as dicts, or else as the evaluator's records."""
+    if not source.wants.spares_objects:
+        return dict_maker(len(names))(source.path, rows, *names)
+    from mapreduce.core.leaves.evaluator import RowRecords
+
+    records = RowRecords(source.path, tuple(map(sys.intern, names)), len(names), len(rows))
+    records.is_only_read = source.wants.fields is not None
+    for position, cells in enumerate(zip(*rows, strict=True)):
+        records.fill_with(position, list(cells))
+    return records
 
 
 class _Untyped(sqlalchemy.types.UserDefinedType[Any]):

@@ -1,6 +1,7 @@
 """Opens a database by its URL, and keeps the password in that out of every message."""
 
 import os
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -58,7 +59,7 @@ def explained(url: URL, fail: Callable[[str], NoReturn]) -> Iterator[None]:
         yield
     except ImportError as error:
         reason = f"its driver is not installed ({error})"
-    except SQLAlchemyError as error:
+    except (SQLAlchemyError, sqlite3.Error) as error:
         reason = str(getattr(error, "orig", None) or error.args[0]).strip()
     else:
         return

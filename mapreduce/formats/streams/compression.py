@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any, BinaryIO, cast
 
 CHUNK_BYTES = 1 << 15
+PLAIN_BYTES = 1 << 18  # the most that one call decompresses to. Each call copies the window of 32 kB.
 GZIP_LEVEL = 4  # 10 to 50 % faster than the usual 6 on text and JSON, for at most 3 % more bytes
 EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _NAMES = re.compile(r"\.(?:(?P<gzip>[bt]?gz)|(?P<bz2>t?bz2)|(?P<xz>t?xz)|(?P<zstd>t?zst))\Z", re.IGNORECASE)
@@ -89,7 +90,7 @@ def _streams(stream: BinaryIO, kind: str) -> Iterator[bytes]:
                 data = stream.read(CHUNK_BYTES)
                 if not data:
                     raise EOFError("it ends in the middle of a stream")
-            yield decompressor.decompress(data, CHUNK_BYTES)
+            yield decompressor.decompress(data, PLAIN_BYTES)
             data = b""
         data = decompressor.unused_data.lstrip(b"\0")
         while not data and (more := stream.read(CHUNK_BYTES)):

@@ -5,16 +5,17 @@ body does not begin as that encoding must.
 """
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 import brotli
-from fastwarc.warc import WarcRecord
+from fastwarc.warc import HeaderMap, WarcRecord
 from zlib_ng import zlib_ng
 
 from mapreduce.formats.streams.compression import compression_in, decompressor_of
 
 MOST_BYTES = 256 << 20
 _CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
 _CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]+[ \t]*(?:;[^\r\n]*)?\r?\n")
 _NOT_UNDONE = {"compress", "sdch", "dcb", "dcz", "aes128gcm"}
 
@@ -23,13 +24,16 @@ class Undecodable(Exception):
     """Says why a record gives no page."""
 
 
-def decoded(response: bytes) -> tuple[int | None, str | None, bytes]:
-    """Return the status, the content type and the body of a response, or raise Undecodable."""
+def decoded(response: bytes) -> tuple[HeaderMap, bytes]:
+    """Return the headers and the body of a response, or raise Undecodable."""
     if not response.startswith(b"HTTP/"):  # The oldest servers send no headers.
-        return None, None, response
+        return HeaderMap(), response
     try:
-        record = _parsed(response, "none")
-        headers, body = record.http_headers, record.reader.read()
+        end = _END_OF_HEAD.search(response)
+        head, body = (response[: end.end()], response[end.end() :]) if end else (response, b"")
+        headers = _parsed(head, "none").http_headers
+        if b"-encoding" not in head.lower():
+            return headers, body
         content, transfer = _names(headers, "Content-Encoding"), _names(headers, "Transfer-Encoding")
         if "chunked" in transfer and _CHUNK_SIZE.match(body):
             body = _parsed(_CHUNKED + body, "transfer").reader.read()
@@ -37,7 +41,7 @@ def decoded(response: bytes) -> tuple[int | None, str | None, bytes]:
         raise Undecodable(f"This response is cut short or damaged ({error}).") from None
     for encoding in reversed([*content, *transfer]):
         body = _without(encoding.removeprefix("x-"), body) if body else body
-    return headers.status_code, headers.get("Content-Type"), body
+    return headers, body
 
 
 def _parsed(response: bytes, auto_decode: Literal["none", "transfer"]) -> WarcRecord:
@@ -48,7 +52,7 @@ def _parsed(response: bytes, auto_decode: Literal["none", "transfer"]) -> WarcRe
     return record
 
 
-def _names(headers: Any, header: str) -> list[str]:
+def _names(headers: HeaderMap, header: str) -> list[str]:
     return [name.strip().lower() for value in headers.get_multiple(header) for name in value.split(",")]
 
 

@@ -5,12 +5,13 @@ So each record is first taken whole, and then decoded by itself.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
 from mapreduce.errors import located
-from mapreduce.formats.base.reader import Batch, lazy_batches
+from mapreduce.formats.base.reader import Batch, in_lists
 from mapreduce.formats.streams.source import LARGE_CHUNK_BYTES, Source
 from mapreduce.formats.warc.bodies import MOST_BYTES, Undecodable, decoded
 
@@ -18,53 +19,84 @@ FIELDS = ["url", "date", "content_type", "status", "data"]
 _PAGES = (WarcRecordType.response, WarcRecordType.conversion)
 
 
+class _Taken(NamedTuple):
+    """A record that has been read to its end."""
+
+    number: int
+    record: WarcRecord
+    block: bytes | None  # None if it is too large
+
+    @property
+    def url(self) -> str:
+        return (self.record.headers.get("WARC-Target-URI") or "").removeprefix("<").removesuffix(">")
+
+    def place(self, **facts: Any) -> str:
+        return located(f"record {self.number}: {self.url!r:.200}", line=self.number, **facts)
+
+
+class _Page(NamedTuple):
+    fields: dict[str, Any]
+    size_bytes: int
+    taken: _Taken
+
+
 def read_pages(source: Source) -> Iterator[Batch]:
-    """Return the pages of a file, with the fields that are wanted."""
-    fields, place = source.wants.among(FIELDS), ""
+    """Yield the pages of a file, with the fields that are wanted."""
     source.chunk_bytes = LARGE_CHUNK_BYTES
-
-    def pages() -> Iterator[tuple[str, dict[str, Any]]]:
-        nonlocal place
-        for number, record, block in _records(source):
-            url = (record.headers.get("WARC-Target-URI") or "").removeprefix("<").removesuffix(">")
-            place = located(f"record {number}: {url!r:.200}", line=number)
-            try:
-                page = _page(record, url, block)
-            except Undecodable as error:
-                source.reject(place, str(error))
-            else:
-                yield source.path, page if fields is FIELDS else {name: page[name] for name in fields}
-
-    return lazy_batches(pages(), lambda _: place)
+    for pages in in_lists(_pages(source), lambda page: page.size_bytes):
+        yield Batch([(source.path, page.fields) for page in pages], partial(_place, pages))
 
 
-def _records(source: Source) -> Iterator[tuple[int, WarcRecord, bytes | None]]:
-    """Yield the number, headers and content of each page's record. One that is too large has no content."""
+def _place(pages: list[_Page], index: int) -> str:
+    return pages[index].taken.place(record=pages[index].fields)
+
+
+def _pages(source: Source) -> Iterator[_Page]:
+    names = source.wants.among(FIELDS)
+    for taken in _records(source):
+        try:
+            yield _page(taken, names)
+        except Undecodable as error:
+            source.reject(taken.place(), str(error))
+
+
+def _records(source: Source) -> Iterator[_Taken]:
+    """Yield the records that hold pages."""
     number = 0
     try:
         for record in ArchiveIterator(source.stream(), parse_http=False, stream_detect=False):
             number += 1
-            if not (record.headers.get("Content-Length") or "").isdigit():
+            length, is_page = record.content_length, record.record_type in _PAGES
+            if not (length or (record.headers.get("Content-Length") or "").isdigit()):
                 raise OSError("its header is incomplete")
-            is_wanted = record.record_type in _PAGES and record.content_length <= MOST_BYTES
-            block = record.reader.read() if is_wanted else None
-            if (record.consume() if block is None else len(block)) < record.content_length:
+            block = record.reader.read(length) if is_page and length <= MOST_BYTES else None
+            if (record.consume() if block is None else len(block)) < length:
                 raise OSError("it ends early")
-            if record.record_type in _PAGES:
-                yield number, record, block
+            if is_page:
+                yield _Taken(number, record, block)
     except OSError as error:
         if error.errno:  # The system has failed, and the file is not at fault.
             raise
         source.fail(f"it is cut short, damaged or not WARC, at or after record {max(number, 1)} ({error}).")
 
 
-def _page(record: WarcRecord, url: str, block: bytes | None) -> dict[str, Any]:
-    if block is None:
+def _page(taken: _Taken, names: list[str]) -> _Page:
+    """Return a record's page with these fields, or raise Undecodable. Each header takes a while to find."""
+    _, record, data = taken
+    if data is None:
         raise Undecodable(f"This record is larger than the limit of {MOST_BYTES >> 20} MB.")
     if "WARC-Segment-Number" in record.headers:
         raise Undecodable("This record is only the first of several segments, which are not joined.")
-    status, content_type = None, record.headers.get("Content-Type")
-    if record.is_http:
-        status, content_type, block = decoded(block)
-    date = record.record_date
-    return {"url": url, "date": date, "content_type": content_type, "status": status, "data": block}
+    headers, data = decoded(data) if record.is_http else (record.headers, data)
+    fields: dict[str, Any] = {}
+    if "url" in names:
+        fields["url"] = taken.url
+    if "date" in names:
+        fields["date"] = record.record_date
+    if "content_type" in names:
+        fields["content_type"] = headers.get("Content-Type")
+    if "status" in names:
+        fields["status"] = headers.status_code
+    if "data" in names:
+        fields["data"] = data
+    return _Page(fields, len(data), taken)
