@@ -43,12 +43,16 @@ def pandas_frame(table: Any) -> Any:
     import pandas
     from pyarrow import types
 
+    from mapreduce.formats.parquet import tensors
+
     frame = table.to_pandas()
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count and (types.is_integer(column.type) or types.is_boolean(column.type)):
             # Given an array of NumPy's, pandas chooses its own type of that width that can hold nulls.
             nullable = pandas.array(column.slice(0, 0).to_numpy()).dtype
             frame[name] = nullable.__from_arrow__(column)
+        elif tensors.is_fixed(column.type) or tensors.is_ragged(column.type):
+            frame[name] = pandas.Series(tensors.arrays_in(column.combine_chunks()), dtype=object)
         elif types.is_nested(column.type):
             # pyarrow would make arrays of lists, and floats of their integers.
             frame[name] = pandas.Series(column.to_pylist(), dtype=object)

@@ -9,6 +9,7 @@ from mapreduce.formats.base.writer import Writer
 from mapreduce.storage.layout import is_safe
 
 MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 768  # S3 and macOS allow 1,024, with the output folder's own path.
 
 
 class Files(Writer):
@@ -34,4 +35,6 @@ class Files(Writer):
             )
         if any(len(name.encode()) > MAX_NAME_BYTES for name in path.split("/")):
             raise ValueError(f"A name in {path!r:.200} is longer than {MAX_NAME_BYTES} bytes.")
+        if len(path.encode()) > MAX_PATH_BYTES:
+            raise ValueError(f"The path {path!r:.200} is longer than {MAX_PATH_BYTES} bytes.")
         return path, value.encode() if isinstance(value, str) else bytes(value)

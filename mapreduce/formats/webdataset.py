@@ -126,6 +126,8 @@ def _as_bytes(extension: str, value: Any) -> bytes:
     kind = extension.rpartition(".")[2]
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
+    if isinstance(value, str):
+        return value.encode()
     if kind == "json":
         return to_json(value)
     if kind == "npy" and (is_numpy(type(value)) or is_tensor(type(value))):
@@ -133,8 +135,6 @@ def _as_bytes(extension: str, value: Any) -> bytes:
         array = as_numpy(value) if is_tensor(type(value)) else value
         sys.modules["numpy"].save(stream, array, allow_pickle=False)
         return stream.getvalue()
-    if isinstance(value, str):
-        return value.encode()
     if isinstance(value, Integral) and not isinstance(value, bool):
         return b"%d" % int(value)
     raise ValueError(f"The field {extension!r} holds a {type(value).__name__}. Encode it as bytes first.")

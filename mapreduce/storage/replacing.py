@@ -96,7 +96,7 @@ def _examine(commit: Commit, permit: Permit, contents: Contents) -> tuple[Foreca
     written = [*commit.paths(), *commit.markers()]
     check_idle(contents, folders_of([*changes.obsolete, *written]))
     staying = set(contents.leaves) - set(changes.obsolete)
-    if other := in_the_way(written, sorted(path for path in staying if not path.endswith("/"))):
+    if other := in_the_way(written, sorted(staying)):
         raise Refusal(f"{other} has appeared there, and no job wrote it")
     return forecast, changes
 

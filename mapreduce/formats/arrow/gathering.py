@@ -90,12 +90,13 @@ class Gatherer:
             _check_encodable(cell)
         elif type(cell) is Decimal:
             _check_digits(cell)
-        elif type(cell) is datetime and self._has_zones.setdefault(path, bool(cell.tzinfo)) != bool(
-            cell.tzinfo
-        ):
-            raise ValueError(
-                f"The column {path!r} has times with a zone and without, which no table can hold."
-            )
+            return cell or Decimal(0)  # pyarrow refuses a zero with a large exponent.
+        elif type(cell) is datetime:
+            has_zone = bool(cell.tzinfo)
+            if self._has_zones.setdefault(path, has_zone) != has_zone:
+                raise ValueError(
+                    f"The column {path!r} has times with a zone and without, which no table can hold."
+                )
         elif type(cell) is list:
             return [self._storable(item, get_args(kind)[0], path) for item in cell]
         elif type(cell) is dict:

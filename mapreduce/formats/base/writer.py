@@ -86,7 +86,7 @@ class Writer(OutputFormat):
             raise ValueError(f"compression must be one of {', '.join(EXTENSIONS)}, not {compression!r}")
         if type(like_input) is not bool:
             raise ValueError(f"like_input must be True or False, not {like_input!r}")
-        if part_records is not None and (type(part_records) is not int or part_records < 1):
+        if part_records is not None and (type(part_records) is not int or not 0 < part_records < 1 << 63):
             raise ValueError(f"part_records must be a whole number from 1, not {part_records!r}")
         if (part_size is not None) + (part_records is not None) + like_input > 1:
             raise ValueError("part_size, part_records and like_input each say where a part ends. Choose one.")

@@ -55,13 +55,12 @@ def datetime_in(text: str) -> datetime | None:
 
 def _midnight(parts: dict[str, str]) -> datetime:
     if "name" in parts:
-        (month,) = (
-            number for number, name in enumerate(_MONTHS, 1) if name.startswith(parts["name"].lower())
-        )
+        month = [name.startswith(parts["name"].lower()) for name in _MONTHS].index(True) + 1
         day = int(parts["day"])
     elif "month" in parts:
         month, day = int(parts["month"]), int(parts["day"])
     else:
+        # One that is over 12 must be the day.
         month, day = sorted([int(parts["first"]), int(parts["second"])])
         if 0 < month < day <= 12:
             raise Ambiguous
@@ -94,7 +93,13 @@ def _zone(text: str | None) -> timezone | None:
 
 def is_format(kind: object) -> bool:
     """Return whether a column's type is given as a format of `strptime`."""
-    return isinstance(kind, str) and bool(re.search("%[Yyxc]", kind))
+    if not (isinstance(kind, str) and re.search("%[Yyxc]", kind)):
+        return False
+    try:
+        datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(kind), kind)
+    except (ValueError, re.error):  # It has a directive that Python lacks, or one twice.
+        return False
+    return True
 
 
 def type_of_format(form: str) -> type:

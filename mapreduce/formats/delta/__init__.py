@@ -79,13 +79,15 @@ class Delta(Parquet):
         return {name: values[name] for name in values if self.columns is None or name in self.columns}
 
     def lacks(self, source: Source, fields: Set[str]) -> bool:
-        return True
+        return True  # The log's value counts for a partition column, whatever the file has.
 
     # Writing
 
     def for_folder(self, folder: str, client: StorageClient) -> "Delta":
         from mapreduce.formats.delta.tables import columns_to_write
 
+        if self.version is not None:
+            raise JobFailed("version= is for reading. A job writes to the latest version of a table.")
         writer = copy(self)
         if existing := columns_to_write(folder, self.mode, self.partition_by, client):
             schema, writer.partition_by = existing
@@ -96,7 +98,7 @@ class Delta(Parquet):
     def claim(self, request: OutputRequest, client: StorageClient) -> Output:
         from mapreduce.formats.delta.output import claim_table
 
-        return claim_table(request, self.mode, client)
+        return claim_table(request, self.mode, self.types, client)
 
     def rows(self, pairs: PairBatch) -> list[Row]:
         rows = super().rows(pairs)

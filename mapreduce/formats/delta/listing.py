@@ -19,8 +19,8 @@ from mapreduce.formats.delta.tables import (
     check_readable,
     files_of,
     location_of,
-    opened,
     refusing,
+    url_of,
 )
 from mapreduce.storage import place_of
 from mapreduce.storage.client import StorageClient
@@ -37,7 +37,8 @@ def list_table(path: str, version: int | None, client: StorageClient) -> tuple[s
             raise Refused("there is no such table, or it has no _delta_log")
         if version is not None and version > table.version():
             raise Refused(f"it has no version {version}. The latest is {table.version()}")
-        table = table if version is None else opened(location, version) or table
+        if version is not None:
+            table = DeltaTable(url_of(location), version)
         check_readable(table)
         files, is_mapped = files_of(table), table.metadata().configuration.get(MAPPING) == "name"
         deleted = _deleted_rows(table, files)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, BinaryIO, cast
 
+from deltalake import DeltaTable
 from fsspec.implementations.local import LocalFileSystem
 from pyarrow import parquet
 
@@ -20,7 +21,7 @@ from framework.errors import TaskError
 from framework.executor.context import TaskContext
 from mapreduce.errors import JobFailed
 from mapreduce.formats.delta import transactions
-from mapreduce.formats.delta.tables import Refused, at_submission, location_of, opened, refusing
+from mapreduce.formats.delta.tables import Refused, at_submission, location_of, refusing, url_of
 from mapreduce.formats.delta.transactions import Change
 from mapreduce.storage import open_output
 from mapreduce.storage.bucket import Bucket
@@ -67,14 +68,14 @@ class DeltaOutput(Output):
         return self._own.ignores_case()
 
     def forecast(self, commit: Commit, task: TaskContext) -> Forecast:
+        """Refuse what the table could not take, before the job's folder is committed."""
         with self._refusing():
             if self.change.version is None:
-                transactions.new_schema(
-                    self.change, commit.manifest, parquet.read_schema(io.BytesIO(commit.empty_table))
-                )
-                transactions.additions(self.change, commit.manifest)
-            elif table := opened(self.change.location, self.change.version):
-                transactions.check_partitions(self.change, commit.manifest, table)
+                columns = parquet.read_schema(io.BytesIO(commit.empty_table))
+                schema = transactions.new_schema(self.change, commit.manifest, columns)
+            else:
+                schema = DeltaTable(url_of(self.change.location), self.change.version).schema()
+            transactions.check_partitions(self.change, commit.manifest, schema)
         with self._finishing():
             return self._own.forecast(commit, task)
 
@@ -126,7 +127,9 @@ class DeltaOutput(Output):
         return refusing(TaskError, "Job failed: cannot write to", self.name)
 
 
-def claim_table(request: OutputRequest, mode: str, client: StorageClient) -> DeltaOutput:
+def claim_table(
+    request: OutputRequest, mode: str, types: dict[str, Any], client: StorageClient
+) -> DeltaOutput:
     """Claim a folder for a job's files within a table, or within the folder that is to become one."""
     with refusing(JobFailed, "Cannot write to", request.folder):
         if request.overwrite:
@@ -136,7 +139,8 @@ def claim_table(request: OutputRequest, mode: str, client: StorageClient) -> Del
         if not table and (other := next(_foreign_names(location), None)):
             raise Refused(f"the folder is no table, and holds other files, such as {other}")
     version, name = table.version() if table else None, f"{_OWN}{request.job}"
-    change = Change(location, name, mode, version, tuple(request.partition_by))
+    partition_types = {column: str(types[column]) for column in request.partition_by if column in types}
+    change = Change(location, name, mode, version, tuple(request.partition_by), partition_types)
     own = open_output(replace(request, folder=f"{request.folder.rstrip('/')}/{name}"), client)
     claim = partial(DeltaOutput, request.folder, request.job, request.origin, own.permit, change)
     return claim(folder=own) if isinstance(own, Folder) else claim(bucket=cast(Bucket, own))

@@ -1,7 +1,6 @@
 """Converts between the schemas of Delta, which are JSON, and those of Arrow."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow
@@ -11,8 +10,12 @@ from pyarrow import types
 from mapreduce.formats.parquet.schemas import Misfit, in_column, is_list, usual_type
 
 _PHYSICAL_NAME = "delta.columnMapping.physicalName"
-_NAMES = {"bool": "boolean", "int8": "byte", "int16": "short", "int32": "integer", "int64": "long"}
-_NAMES |= {
+_NAMES = {
+    "bool": "boolean",
+    "int8": "byte",
+    "int16": "short",
+    "int32": "integer",
+    "int64": "long",
     "float": "float",
     "double": "double",
     "string": "string",
@@ -40,14 +43,18 @@ def as_declared(schema: str) -> Any:
     return pyarrow.schema(Schema.from_json(schema).to_arrow())
 
 
-def rules_in(schema: str) -> Iterator[str]:
-    """Yield each rule that a writer would have to apply to a column, such as how it is generated."""
-    fields: list[dict[str, Any]] = []
-    json.loads(schema, object_hook=lambda node: fields.append(node) or node)  # type: ignore[func-returns-value]
-    for field in fields:
-        for name in field["metadata"] if "nullable" in field else ():
+def rules_in(schema: str) -> list[str]:
+    """Return each rule that a writer would have to apply to a column, such as how it is generated."""
+    rules = []
+
+    def note(node: dict[str, Any]) -> dict[str, Any]:
+        for name in node["metadata"] if "nullable" in node else ():
             if name.startswith(("delta.invariants", "delta.generation", "delta.identity", "__CHAR_VARCHAR")):
-                yield f"its column {field['name']!r} has {name}"
+                rules.append(f"its column {node['name']!r} has {name}")
+        return node
+
+    json.loads(schema, object_hook=note)
+    return rules
 
 
 def delta_schema(schema: Any) -> Schema:
@@ -59,8 +66,10 @@ def delta_schema(schema: Any) -> Schema:
 
 
 def _struct(fields: Any) -> dict[str, Any]:
-    declared = []
+    declared: list[dict[str, Any]] = []
     for field in fields:
+        if any(other["name"].lower() == field.name.lower() for other in declared):
+            raise Misfit(f"two columns are called {field.name!r}, since case does not count in Delta")
         with in_column(field.name):
             declared.append({"name": field.name, "type": _type(field.type), "nullable": True, "metadata": {}})
     return {"type": "struct", "fields": declared}

@@ -18,8 +18,16 @@ from mapreduce.storage.client import StorageClient
 from mapreduce.storage.urls import connect, explained
 
 MAPPING = "delta.columnMapping.mode"
-_READABLE = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint"}
-_READABLE |= {"vacuumProtocolCheck", "variantType", "variantType-preview"}
+_READABLE = {
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+    "variantType-preview",
+}
 
 
 class Refused(Exception):
@@ -33,6 +41,7 @@ class DataFile(NamedTuple):
     size_bytes: int
     partition: dict[str, Any]
     deleted_rows: int
+    logged_path: str  # as the log spells it
 
 
 @contextmanager
@@ -85,6 +94,7 @@ def files_of(table: DeltaTable) -> list[DataFile]:
             action["size_bytes"],
             action.get("partition") or {},
             (action.get("deletion_vector") or {}).get("cardinality", 0),
+            action["path"],
         )
         for action in actions.select(sorted(wanted)).to_pylist()
     ]
@@ -125,7 +135,8 @@ def _check_writable(table: DeltaTable, mode: str) -> None:
     rules = [f"it has {name}" for name in settings if name.startswith("delta.constraints.")]
     if settings.get(MAPPING, "none") != "none":
         rules.append("it has column mapping")
-    for rule in (*rules, *rules_in(table.schema().to_json())):
-        raise Refused(f"{rule}, which mapreduce cannot apply")
+    rules += rules_in(table.schema().to_json())
+    if rules:
+        raise Refused(f"{rules[0]}, which mapreduce cannot apply")
     if mode != "append" and settings.get("delta.appendOnly", "").lower() == "true":
         raise Refused("it allows only appends")

@@ -7,10 +7,12 @@
 
 import json
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import pyarrow
-from deltalake import DeltaTable
+from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import (
     AddAction,
@@ -31,8 +33,14 @@ from mapreduce.storage.manifest import Manifest
 from mapreduce.storage.partitions import values_of
 
 TRIES = 50
-_TYPES = {"str": types.is_string, "int": types.is_integer, "float": types.is_float64}
-_TYPES |= {"bool": types.is_boolean, "date": types.is_date}
+_UNESCAPED = "/!$&'()+,:;=@"  # in a path that the library logs
+_TYPES = {
+    "str": types.is_string,
+    "int": types.is_integer,
+    "float": types.is_float64,
+    "bool": types.is_boolean,
+    "date": types.is_date,
+}
 
 
 class Change(NamedTuple):
@@ -43,17 +51,29 @@ class Change(NamedTuple):
     mode: str
     version: int | None  # at submission, or None if there was no table
     partition_by: tuple[str, ...]
+    partition_types: dict[str, str]  # Arrow's names for those that `types=` gives
 
 
 def new_schema(change: Change, manifest: Manifest, columns: Any) -> Any:
     """Return the schema of the table that these parts would begin, given the columns of their files."""
     if not any(part.records for part in manifest.parts) and any(map(types.is_null, columns.types)):
         raise Refused("the job has no rows, so a new table would have no columns. Give them in types=")
-    kinds = (KINDS.get(manifest.partition_by.get(name, ""), str) for name in change.partition_by)
+    fields = [field for field in columns if field.name not in change.partition_by]
+    fields += [pyarrow.field(name, _partition_type(change, manifest, name)) for name in change.partition_by]
     try:
-        return delta_schema([*columns, *map(pyarrow.field, change.partition_by, map(arrow_type, kinds))])
+        return delta_schema(fields)
     except Misfit as error:
         raise Refused(f'{error}. Give it another type, as in types={{"price": "double"}}') from None
+
+
+def _partition_type(change: Change, manifest: Manifest, name: str) -> Any:
+    if name in change.partition_types:
+        try:
+            return pyarrow.type_for_alias(change.partition_types[name])
+        except ValueError:
+            raise Refused(f"its partition column {name!r} cannot be written as that type") from None
+    kind = manifest.partition_by.get(name)
+    return arrow_type(KINDS[kind]) if kind else pyarrow.null()
 
 
 def additions(change: Change, manifest: Manifest) -> list[AddAction]:
@@ -72,13 +92,14 @@ def additions(change: Change, manifest: Manifest) -> list[AddAction]:
     return actions
 
 
-def check_partitions(change: Change, manifest: Manifest, table: DeltaTable) -> None:
+def check_partitions(change: Change, manifest: Manifest, of_table: Schema) -> None:
     """Refuse values that the table's partition columns cannot hold."""
-    schema = as_declared(table.schema().to_json())
+    schema = as_declared(of_table.to_json())
     for name, kind in manifest.partition_by.items():
         declared = schema.field(name).type
         if kind and not _TYPES[kind](declared):
-            raise Refused(f"its partition column {name!r} holds {declared}, and the job's rows have {kind}")
+            held = "float32" if types.is_float32(declared) else declared
+            raise Refused(f"its partition column {name!r} holds {held}, and the job's rows have {kind}")
     for action in additions(change, manifest):
         for name, value in _typed(action, manifest).items():
             try:
@@ -87,8 +108,8 @@ def check_partitions(change: Change, manifest: Manifest, table: DeltaTable) -> N
                 raise Refused(f"its partition column {name!r} cannot hold {value}") from None
 
 
-def transact(change: Change, manifest: Manifest, columns: Any) -> None:
-    """Make the transaction, unless it has been made. `columns` gives the schema of the job's files."""
+def transact(change: Change, manifest: Manifest, read_columns: Callable[[], Any]) -> None:
+    """Make the transaction, unless it has been made. `read_columns` gives the schema of the job's files."""
     once = CommitProperties(max_commit_retries=0, app_transactions=[Transaction(change.folder, 1)])
     for tries in range(1, TRIES + 1):
         latest = opened(change.location)
@@ -98,7 +119,7 @@ def transact(change: Change, manifest: Manifest, columns: Any) -> None:
             if latest:
                 _write(change, manifest, latest, once)
             elif change.version is None:
-                schema, added = new_schema(change, manifest, columns()), additions(change, manifest)
+                schema, added = new_schema(change, manifest, read_columns()), additions(change, manifest)
                 create_table_with_add_actions(
                     url_of(change.location),
                     schema,
@@ -123,12 +144,18 @@ def _write(change: Change, manifest: Manifest, latest: DeltaTable, once: CommitP
         raise Refused("another job has made it or changed its columns since this one began")
     actions: list[AddAction | RemoveAction] = [*additions(change, manifest)]
     replaced = _replaced(change, manifest, latest)
-    if replaced != _replaced(change, manifest, before):
+    if repr(replaced) != repr(_replaced(change, manifest, before)):  # A partition's value may be NaN.
         raise Refused("another job has changed the rows that this one would replace")
+    # The library would log such a removal in its own spelling, and the file would still count.
+    if odd := [file for file in replaced if file.logged_path != quote(file.path, _UNESCAPED)]:
+        raise Refused(f"deltalake cannot remove the file that its log calls {odd[0].logged_path}")
     if change.mode == "partitions":
         if any(file.deleted_rows for file in replaced):  # The library cannot name a vector in a removal.
             raise Refused("a partition to be replaced has deletion vectors. Purge them first, as with REORG")
-        actions += [RemoveAction(file.path, True, _now_ms(), file.size_bytes) for file in replaced]
+        written = _written_partitions(change, manifest)
+        for file in replaced:
+            values = written[_identity(change, file.partition)]
+            actions.append(RemoveAction(file.path, True, _now_ms(), file.size_bytes, values))
     mode = "overwrite" if change.mode == "overwrite" else "append"
     latest.create_write_transaction(
         actions, mode, latest.schema(), list(change.partition_by), commit_properties=once
@@ -144,10 +171,19 @@ def _replaced(change: Change, manifest: Manifest, table: DeltaTable) -> list[Dat
     """Return the files of a version that the job takes the place of."""
     if change.mode != "partitions":
         return files_of(table) if change.mode == "overwrite" else []
-    written = {tuple(_typed(action, manifest).values()) for action in additions(change, manifest)}
-    return [
-        file for file in files_of(table) if tuple(map(file.partition.get, change.partition_by)) in written
-    ]
+    written = _written_partitions(change, manifest)
+    return [file for file in files_of(table) if _identity(change, file.partition) in written]
+
+
+def _written_partitions(change: Change, manifest: Manifest) -> dict[str, Any]:
+    """Return the values of each partition that the job has rows for, as the log spells them."""
+    added = additions(change, manifest)
+    return {_identity(change, _typed(action, manifest)): action.partition_values for action in added}
+
+
+def _identity(change: Change, partition: dict[str, Any]) -> str:
+    """Return a text that is the same for the same partition, even one of NaN."""
+    return repr([partition.get(name) for name in change.partition_by])
 
 
 def _typed(action: AddAction, manifest: Manifest) -> dict[str, Any]:

@@ -11,4 +11,6 @@ def html_text(
 
     `encoding`, or else a charset in the HTTP header `content_type`, outranks the one that the page declares.
     """
+    if isinstance(data, str):
+        raise TypeError('html_text takes bytes. For a string, give text.encode() and encoding="utf-8"')
     return shown_text(decoded(data, encoding, errors, content_type))

@@ -1,7 +1,8 @@
 """Reads Arrow's own format, as a file with an index or as a stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import pyarrow
@@ -11,14 +12,14 @@ from mapreduce.errors import located
 from mapreduce.formats.base.reader import Batch
 from mapreduce.formats.columns.arrow_types import repeated
 from mapreduce.formats.columns.partitions import partition_types, typed_partition
+from mapreduce.formats.parquet.dialects import range_indexes
 from mapreduce.formats.parquet.extensions import check_readable, register_for
-from mapreduce.formats.parquet.records import chosen_columns
+from mapreduce.formats.parquet.records import chosen_columns, with_rows
 from mapreduce.formats.parquet.schemas import Misfit, in_column
-from mapreduce.formats.streams.source import Source
+from mapreduce.formats.streams.source import Source, Split
 
 FILE_MARK = b"ARROW1"
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
-_ALONE = ipc.IpcReadOptions(use_threads=False)
 
 
 def read_tables(source: Source, columns: list[str] | None, most_bytes: int) -> Iterator[Batch]:
@@ -32,61 +33,82 @@ def read_tables(source: Source, columns: list[str] | None, most_bytes: int) -> I
 
 
 def _tables(source: Source, columns: list[str] | None, most_bytes: int) -> Iterator[Batch]:
-    is_indexed = source.head.startswith(FILE_MARK)
-    if not is_indexed and source.split.start:  # The first split reads all of a stream.
+    if not _is_divisible(source) and source.split.start:  # The first split reads it all.
         return
     register_for(_opened(source).schema.serialize().to_pybytes())  # Only later readers have pandas' types.
     schema, partition = _opened(source).schema, typed_partition(source, {})
-    folders = [name for name in partition if name not in schema.names]
-    names = chosen_columns(source, columns, [*schema.names, *folders])
-    stored = [name for name in names if name not in folders]
+    indexes = _indexes_by_batch(source, schema)
+    folders = [name for name in partition if name not in (*schema.names, *indexes)]
+    names = chosen_columns(source, columns, [*schema.names, *indexes, *folders])
+    stored = [name for name in names if name in schema.names]
     for name in stored:
         with in_column(name):
             check_readable(schema.field(name))
     if not source.split.start:
         yield Batch([], place=str, table=pyarrow.schema(map(schema.field, stored)).empty_table())
-    for number, batch in _indexed(source, stored) if is_indexed else _streamed(source):
-        table = pyarrow.Table.from_batches([batch.select(stored)])
+    for number, batch in _batches(source, list(map(schema.get_field_index, stored)), source.split):
+        arrays = {name: batch[name] for name in stored}
+        arrays |= {name: pyarrow.array(indexes[name][number], "int64") for name in indexes}
+        arrays |= {
+            name: repeated(partition[name], partition_types(source)[name], len(batch)) for name in folders
+        }
+        fields = [schema.field(name) if name in stored else (name, arrays[name].type) for name in names]
+        table = with_rows(len(batch), {name: arrays[name] for name in names}, pyarrow.schema(fields))
         table.validate(full=True)
-        for name in folders:
-            table = table.append_column(
-                name, repeated(partition[name], partition_types(source)[name], len(table))
-            )
         step = most_bytes * len(table) // (table.nbytes + 1) + 1
         for start in range(0, len(table), step):
-            rows = table.slice(start, step).select(names)
+            # A slice of a table that has no columns is as long as one asks, even past its end.
+            rows = table.slice(start, min(step, len(table) - start))
             yield Batch([(source.path, rows)], partial(_place, number, start))
 
 
-def _opened(source: Source) -> Any:
-    if source.head.startswith(FILE_MARK):
-        return ipc.open_file(source.stored, options=_ALONE)
-    stream = source.stream()
-    is_indexed = stream.read(len(FILE_MARK)) == FILE_MARK  # It may be compressed as a whole.
-    stream.seek(8 if is_indexed else 0)
-    return ipc.open_stream(stream, options=_ALONE)
+def _is_divisible(source: Source) -> bool:
+    """Return whether it is a file with an index, as it is stored."""
+    return source.head.startswith(FILE_MARK)
 
 
-def _indexed(source: Source, names: list[str]) -> Iterator[tuple[int, Any]]:
-    """Yield the split's record batches with their numbers, as if all were of one size."""
-    split, schema = source.split, _opened(source).schema
-    positions = sorted(map(schema.get_field_index, names)) or [0]
-    file = ipc.open_file(
-        source.stored, options=ipc.IpcReadOptions(use_threads=False, included_fields=positions)
-    )
-    for number in range(count := file.num_record_batches):
-        if split.start <= split.file.size_bytes * number // count < split.end:
+def _opened(source: Source, positions: Sequence[int] = ()) -> Any:
+    """Return pyarrow's reader of the file or stream, for these columns or else for all."""
+    options = ipc.IpcReadOptions(use_threads=False, included_fields=sorted(positions))
+    if _is_divisible(source):
+        return ipc.open_file(source.stored, options=options)
+    has_index = source.stream().read(len(FILE_MARK)) == FILE_MARK
+    return (ipc.open_file if has_index else ipc.open_stream)(source.stream(), options=options)
+
+
+def _batches(source: Source, positions: list[int], split: Split | None) -> Iterator[tuple[int, Any]]:
+    """Yield the record batches with their numbers. A split has its share of them, as if all had one size."""
+    reader = _opened(source, positions or [0])  # One column is enough to tell the number of rows.
+    if isinstance(reader, ipc.RecordBatchStreamReader):
+        yield from enumerate(reader)
+        _check_end(source)
+        return
+    for number in range(count := reader.num_record_batches):
+        if not (split and _is_divisible(source)):
+            yield number, reader.get_batch(number)
+        elif split.start <= split.file.size_bytes * number // count < split.end:
             source.advance(split.file.size_bytes // count)
-            yield number, file.get_batch(number)
+            yield number, reader.get_batch(number)
 
 
-def _streamed(source: Source) -> Iterator[tuple[int, Any]]:
-    """Yield all the record batches of a stream with their numbers."""
-    yield from enumerate(_opened(source))
-    if not source.compression:  # pyarrow stops quietly if the file ends between two batches.
+def _check_end(source: Source) -> None:
+    """Refuse a stream that ends between two batches, where pyarrow would stop quietly."""
+    if not source.compression:
         source.stored.seek(source.split.file.size_bytes - len(_END_OF_STREAM))
         if source.stored.read(len(_END_OF_STREAM)) != _END_OF_STREAM:
             raise EOFError("the mark that ends a stream is missing")
+
+
+def _indexes_by_batch(source: Source, schema: Any) -> dict[str, list[range]]:
+    """Return the values that each named RangeIndex of pandas has in each record batch."""
+    described = (schema.pandas_metadata or {}).get("index_columns", ())
+    if not any(isinstance(index, dict) and index["name"] is not None for index in described):
+        return {}
+    ends = list(accumulate((len(batch) for _, batch in _batches(source, [], None)), initial=0))
+    return {
+        name: [numbers[start:stop] for start, stop in pairwise(ends)]
+        for name, numbers in range_indexes(schema, ends[-1]).items()
+    }
 
 
 def _place(number: int, start: int, index: int) -> str:

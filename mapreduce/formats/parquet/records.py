@@ -61,9 +61,9 @@ def _is_valid(array: Any) -> bool:
     return True
 
 
-def with_rows(count: int, columns: dict[str, Any]) -> Any:
+def with_rows(count: int, columns: dict[str, Any], schema: Any = None) -> Any:
     """Return a table of these columns, which has so many rows even if there are none."""
-    return pyarrow.table(columns) if columns else pyarrow.table({"": pyarrow.nulls(count)}).select([])
+    return pyarrow.table(columns, schema) if columns else pyarrow.table({"": pyarrow.nulls(count)}).select([])
 
 
 def chosen_columns(source: Source, columns: list[str] | None, names: list[str]) -> list[str]:
@@ -91,9 +91,10 @@ def rows_of(source: Source, tables: Iterable[Batch]) -> Iterator[Batch]:
 def _rows_in(source: Source, batch: Any, place: Callable[[int], str]) -> Batch:
     names = source.wants.among(batch.schema.names)
 
-    def values(rows: Any, name: str) -> list[Any]:
+    def values_in(rows: Any, name: str) -> list[Any]:
         try:
             with in_column(name):
+                # The last two arguments serve for INT96 timestamps, which a table has none of.
                 return to_values(rows[name], rows[name], lambda *_: [])
         except Misfit as error:
             source.fail(f"{error}. Choose the other columns with columns=.")
@@ -101,10 +102,10 @@ def _rows_in(source: Source, batch: Any, place: Callable[[int], str]) -> Batch:
     def place_with_record(index: int) -> str:
         def read_record() -> Any:
             row = batch.slice(index, 1)
-            ((_, record),) = as_dicts(source, names, row, partial(values, row))
+            ((_, record),) = as_dicts(source, names, row, partial(values_in, row))
             return record
 
         return located(text := place(index), text, read_record=read_record)
 
-    records = records_of(source, names, batch, partial(values, batch))
+    records = records_of(source, names, batch, partial(values_in, batch))
     return Batch(records, place_with_record, batch.num_rows, table=batch)

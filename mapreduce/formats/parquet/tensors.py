@@ -1,7 +1,7 @@
 """Stores NumPy's arrays of several dimensions, so that they come back with their shapes and dtypes.
 
 A column whose arrays all have one shape is Arrow's `fixed_shape_tensor`. Any other is **ragged**: a struct of
-each array's `data` and `shape`. So is one with nulls, which many readers cannot take in the first kind.
+each array's numbers and shape. So is one with nulls, which many readers cannot take in the first kind.
 """
 
 import math
@@ -13,6 +13,7 @@ import pyarrow
 from pyarrow import types
 
 SHAPE = pyarrow.list_(pyarrow.int32())
+RAGGED_FIELDS = ["tensor_data", "tensor_shape"]
 
 
 def is_storable(cell: Any) -> bool:
@@ -32,7 +33,7 @@ def is_fixed(kind: Any) -> bool:
 
 
 def is_ragged(kind: Any) -> bool:
-    if not (types.is_struct(kind) and kind.names == ["data", "shape"] and types.is_list(kind[0].type)):
+    if not (types.is_struct(kind) and kind.names == RAGGED_FIELDS and types.is_list(kind[0].type)):
         return False
     items = kind[0].type.value_type
     has_numbers = types.is_integer(items) or types.is_floating(items) or types.is_boolean(items)
@@ -41,17 +42,17 @@ def is_ragged(kind: Any) -> bool:
 
 def ragged_type(kind: Any) -> Any:
     """Return the ragged type that holds the same arrays as a fixed one, and any other type as it is."""
-    return (
-        pyarrow.struct({"data": pyarrow.list_(kind.value_type), "shape": SHAPE}) if is_fixed(kind) else kind
-    )
+    if not is_fixed(kind):
+        return kind
+    return pyarrow.struct(zip(RAGGED_FIELDS, [pyarrow.list_(kind.value_type), SHAPE], strict=True))
 
 
-def column_of(cells: list[Any]) -> Any:
+def column_of(cells: list[Any], *, may_be_fixed: bool = True) -> Any:
     """Return arrays of one dtype, and None, as a column."""
     arrays = [cell for cell in cells if cell is not None]
     items = pyarrow.array(sys.modules["numpy"].concatenate([array.ravel() for array in arrays]))
     shapes = [None if cell is None else cell.shape for cell in cells]
-    if len(set(shapes)) == 1 and len(items):
+    if may_be_fixed and len(set(shapes)) == 1 and len(items):
         kind = pyarrow.fixed_shape_tensor(items.type, shapes[0])
         return pyarrow.ExtensionArray.from_storage(
             kind, pyarrow.FixedSizeListArray.from_arrays(items, arrays[0].size)
@@ -59,9 +60,7 @@ def column_of(cells: list[Any]) -> Any:
     ends = accumulate((0 if shape is None else math.prod(shape) for shape in shapes), initial=0)
     data = pyarrow.ListArray.from_arrays(pyarrow.array(ends, "int32"), items)
     is_null = pyarrow.array([shape is None for shape in shapes])
-    return pyarrow.StructArray.from_arrays(
-        [data, pyarrow.array(shapes, SHAPE)], ["data", "shape"], mask=is_null
-    )
+    return pyarrow.StructArray.from_arrays([data, pyarrow.array(shapes, SHAPE)], RAGGED_FIELDS, mask=is_null)
 
 
 def arrays_in(column: Any) -> list[Any]:
@@ -89,5 +88,4 @@ def as_ragged(column: Any) -> Any:
     """Return a fixed column as a ragged one."""
     if column.null_count == len(column):
         return pyarrow.nulls(len(column), ragged_type(column.type))
-    arrays = column_of([None, *arrays_in(column)])  # The null makes it ragged.
-    return arrays.slice(1)
+    return column_of(arrays_in(column), may_be_fixed=False)

@@ -1,6 +1,7 @@
 """The reader of SQL databases. It uses SQLAlchemy."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ class Sql(Reader):
 
         if not (isinstance(table_or_query, str) and isinstance(split_by, str | None)):
             raise TypeError("a table, a query and split_by are each given as a string")
+        if re.match(r"[\w+]+://", table_or_query):
+            raise ValueError("the URL comes first, and then the table or the query")
         self._url = parsed(url)
         self.table_or_query, self.split_by, self.parameters = table_or_query, split_by, dict(parameters or {})
         words = " ".join(table_or_query.split())

@@ -1,8 +1,10 @@
 """On the client: fixes the state of a database that a job will read, and divides a table or query."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -21,6 +23,12 @@ from mapreduce.storage.inputs import InputFile
 MOST_RANGES = 4096
 CELL_BYTES = 16  # a guess, which only sizes tasks
 UNCOUNTED_ROWS = 1 << 20  # a guess for what one task reads, since counting might take as long
+# With these words a query may give other rows each time that it runs, or for each range.
+_UNREPEATABLE = re.compile(
+    r"(?i)\b(\w*random\w*|rand|\w*uuid\w*(?=\s*\()|nextval|tablesample|now|today|yesterday|tomorrow|age(?=\s*\()"
+    r"|current_(date|time\w*)|localtime\w*|(clock|statement|transaction)_timestamp"
+    r"|limit|offset|fetch|over|distinct\s+on|union)\b"
+)
 
 
 class _State(NamedTuple):
@@ -55,9 +63,11 @@ def divided(
             split_by = next(iter(primary_key["constrained_columns"]), None)
         if split_by is not None and split_by not in names:
             fail(f"it has no column {split_by!r} to split by, only {names}")
+        if split_by and not _is_divisible(rows, connection):
+            split_by = None
         count, bounds = _bounds(rows, split_by, connection) if split_by else (UNCOUNTED_ROWS, [])
-    if any(isinstance(bound, dict | list) for bound in bounds):
-        fail(f"its column {split_by!r} holds arrays or JSON, so give another as split_by")
+    if any(isinstance(bound, dict | list | timedelta) for bound in bounds):
+        fail(f"its column {split_by!r} holds arrays, JSON or intervals, so give another as split_by")
     size_bytes = state.file.size_bytes if is_sqlite else count * len(names) * CELL_BYTES
     client.modules |= {Ranges.__module__, type(connection.dialect).__module__}
     client.modules.add(connection.dialect.loaded_dbapi.__name__)
@@ -100,12 +110,28 @@ def _rows_of(text: str, parameters: dict[str, Any], connection: Connection, name
     tables = sqlalchemy.inspect(connection)
     schema, _, table = text.partition(".")
     if not parameters and tables.has_table(text):
-        return Rows(text)
+        # To SQLite the case of a name does not count.
+        alike = [each for each in tables.get_table_names() if each.lower() == text.lower()]
+        return Rows(alike[0] if len(alike) == 1 else text)
     if not parameters and schema in tables.get_schema_names() and tables.has_table(table, schema):
         return Rows(table, schema)
     if len(text.split()) < 2:
         _fail(name, f"there is no such table, only {tables.get_table_names()[:20]}")
     return Rows(text, parameters=parameters)
+
+
+def _is_divisible(rows: Rows, connection: Connection) -> bool:
+    """Return whether a table, a query and all the views that they name give each task the same rows."""
+    tables = sqlalchemy.inspect(connection)
+    schemas = [None, *(name for name in tables.get_schema_names() if name != "information_schema")]
+    views = {(name, schema) for schema in schemas for name in tables.get_view_names(schema)}
+    texts = [rows.text]
+    for text in texts:  # The loop adds to this list.
+        named = {view for view in views if re.search(rf"(?i)(?<!\w){re.escape(view[0])}(?!\w)", text)}
+        views -= named
+        texts += [tables.get_view_definition(*view) for view in named]
+    queries = texts[1:] if rows.parameters is None else texts
+    return not any(map(_UNREPEATABLE.search, queries))
 
 
 def _bounds(rows: Rows, split_by: str, connection: Connection) -> tuple[int, list[Any]]:

@@ -23,6 +23,14 @@ from mapreduce.storage.inputs import InputFile
 
 FIRST_ROWS, MOST_ROWS = 16, 4096  # in a batch
 BATCH_BYTES = 4 << 20
+_PIECES = re.compile(
+    r"""
+    '[^']*' | "[^"]*" | \$(\w*)\$.*?\$\1\$  # strings and names
+    | /\*.*?\*/ | (?P<comment>--[^\n]*)
+    | :: | :(?P<name>\w*)
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
 class Rows(NamedTuple):
@@ -36,10 +44,14 @@ class Rows(NamedTuple):
         """Return what a statement can select from."""
         if self.parameters is None:
             return sqlalchemy.table(self.text, schema=self.schema)
-        # SQLAlchemy would take a colon in a string, as in ' :-)', for a parameter.
-        names = "".join(rf"(?!{re.escape(name)}\b)" for name in self.parameters)
-        escaped = re.sub(rf"(?<![:\w\\]):{names}(?=\w+(?![:\w]))", r"\\:", self.text.rstrip().rstrip(";"))
-        return sqlalchemy.text(f"{escaped}\n").bindparams(**self.parameters).columns().subquery("rows")
+        query = _PIECES.sub(self._for_sqlalchemy, self.text).rstrip().rstrip(";")
+        return sqlalchemy.text(query).bindparams(**self.parameters).columns().subquery("rows")
+
+    def _for_sqlalchemy(self, piece: re.Match[str]) -> str:
+        """Escape every colon but a parameter's. SQLAlchemy would find parameters in strings too."""
+        if piece["name"] in (self.parameters or ()):
+            return f" {piece[0]} "
+        return "" if piece["comment"] else piece[0].replace(":", r"\:")
 
 
 def column(name: str) -> Any:
@@ -81,9 +93,8 @@ class Ranges(Reader):
 
     def _fetcher(self, connection: Connection, statement: Select[Any]) -> Callable[[int], Sequence[Any]]:
         """Run a statement, and return what takes so many of its next rows."""
-        if (
-            self.is_sqlite
-        ):  # Its own cursor streams, and gives tuples, which cost less than SQLAlchemy's rows.
+        # Its own cursor streams, and gives tuples, which cost less than SQLAlchemy's rows.
+        if self.is_sqlite:
             return connection.execute(statement).cursor.fetchmany
         return connection.execute(statement, execution_options={"stream_results": True}).fetchmany
 

@@ -1,6 +1,7 @@
 """Opens a database by its URL, and keeps the password in that out of every message."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 def parsed(url: str | os.PathLike[str]) -> URL:
     """Return a database's URL. A path stands for a SQLite file."""
     text = os.fspath(url)
-    if "://" not in text:
+    if "://" not in text and not re.search(r"(?i)(password|pwd)\s*=|:.*@", text):
         return URL.create("sqlite", database=text)
     try:
         parts = make_url(text)

@@ -13,7 +13,7 @@ from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 from mapreduce.errors import located
 from mapreduce.formats.base.reader import Batch, in_lists
 from mapreduce.formats.streams.source import LARGE_CHUNK_BYTES, Source
-from mapreduce.formats.warc.bodies import MOST_BYTES, Undecodable, decoded
+from mapreduce.formats.warc.bodies import MOST_BYTES, MOST_HEADER_BYTES, Undecodable, decoded
 
 FIELDS = ["url", "date", "content_type", "status", "data"]
 _PAGES = (WarcRecordType.response, WarcRecordType.conversion)
@@ -64,7 +64,9 @@ def _records(source: Source) -> Iterator[_Taken]:
     """Yield the records that hold pages."""
     number = 0
     try:
-        for record in ArchiveIterator(source.stream(), parse_http=False, stream_detect=False):
+        for record in ArchiveIterator(
+            source.stream(), parse_http=False, stream_detect=False, max_header_len=MOST_HEADER_BYTES
+        ):
             number += 1
             length, is_page = record.content_length, record.record_type in _PAGES
             if not (length or (record.headers.get("Content-Length") or "").isdigit()):
@@ -87,7 +89,10 @@ def _page(taken: _Taken, names: list[str]) -> _Page:
         raise Undecodable(f"This record is larger than the limit of {MOST_BYTES >> 20} MB.")
     if "WARC-Segment-Number" in record.headers:
         raise Undecodable("This record is only the first of several segments, which are not joined.")
-    headers, data = decoded(data) if record.is_http else (record.headers, data)
+    is_http = record.is_http or (record.headers.get("Content-Type") or "").lower().startswith(
+        "application/http"
+    )
+    status, headers, data = decoded(data) if is_http else (None, record.headers, data)
     fields: dict[str, Any] = {}
     if "url" in names:
         fields["url"] = taken.url
@@ -96,7 +101,7 @@ def _page(taken: _Taken, names: list[str]) -> _Page:
     if "content_type" in names:
         fields["content_type"] = headers.get("Content-Type")
     if "status" in names:
-        fields["status"] = headers.status_code
+        fields["status"] = status
     if "data" in names:
         fields["data"] = data
     return _Page(fields, len(data), taken)

@@ -226,3 +226,31 @@ def test_a_table_in_a_bucket(s3, monkeypatch):
         == theirs("s3://bucket/t")
         == [row for row in ROWS if row["shop"] or not row["id"]]
     )
+
+
+def test_a_replaced_partition_is_gone_and_shows_in_the_change_feed():
+    their_write([{"id": 0, "p": 1.5}], partition_by="p", configuration={"delta.enableChangeDataFeed": "true"})
+    for number in 1, 2:
+        our_write([{"id": number, "p": 1.5}, {"id": 10 * number, "p": float("nan")}], "partitions")
+    assert [row["id"] for row in theirs()] == [2, 20]
+    changes = pa.table(deltalake.DeltaTable("t").load_cdf(starting_version=2).read_all()).to_pylist()
+    assert sorted(row["id"] for row in changes if row["_change_type"] == "delete") == [1, 10]
+
+
+@pytest.mark.parametrize("mode", ["partitions", "overwrite"])
+def test_a_file_that_could_not_be_removed_is_not_replaced(mode):
+    their_write([{"id": 1, "p": "é"}], partition_by="p")
+    Path("t/p=%C3%A9").rename("t/p=é")
+    (log,) = Path("t/_delta_log").glob("*.json")
+    log.write_text(log.read_text().replace("p=%25C3%25A9/", "p=é/"))
+    with pytest.raises(JobFailed, match=r"(?s)cannot remove.*Nothing was written"):
+        our_write([{"id": 9, "p": "é"}], mode)
+    assert [row["id"] for row in mr.read_delta("t")] == [1]
+
+
+@pytest.mark.parametrize("rows", [[], [{"id": 1, "p": None}]])
+def test_a_new_partition_column_has_the_type_that_is_given(rows):
+    our_write(rows, partition_by="p", types={"id": "int64", "p": "int32"})
+    our_write([{"id": 2, "p": 7}], "append")
+    assert theirs() == [*rows, {"id": 2, "p": 7}]
+    assert pa.schema(deltalake.DeltaTable("t").schema().to_arrow()).field("p").type == pa.int32()

@@ -1,5 +1,6 @@
 """WebDataset, a file for each record, Arrow IPC, arrays in Parquet, and parts of a given size."""
 
+import gzip
 import io
 import json
 import random
@@ -240,3 +241,34 @@ def test_a_record_larger_than_a_part_leaves_no_gap_in_the_names():
     ):
         with pytest.raises(ValueError, match="part_"):
             Text(**options)
+
+
+@pytest.mark.parametrize("name", ["a.arrow", "a.arrow.gz"])
+def test_arrow_has_its_rows_with_no_column_read_and_keeps_a_named_index(name):
+    pandas = pytest.importorskip("pandas")
+    pandas.DataFrame({"a": range(7)}, pandas.RangeIndex(10, 17, name="id")).to_feather("a.arrow", chunksize=2)
+    Path("a.arrow.gz").write_bytes(gzip.compress(Path("a.arrow").read_bytes()))
+    ds = mr.read_arrow(name, split_size=500)
+    assert ds.count() == 7
+    assert list(ds) == [{"a": n, "id": n + 10} for n in range(7)]
+
+
+def test_files_that_could_not_be_placed_leave_the_earlier_ones():
+    mr.from_items([{"path": "good", "data": "x"}]).write_files("out")
+    Path("out/empty").mkdir()
+    for path in "empty", "/".join(["d" * 200] * 25):
+        with pytest.raises(mr.JobFailed, match="Nothing was written"):
+            mr.from_items([{"path": path, "data": "y"}]).write_files("out", overwrite=True)
+        assert Path("out/good").read_text() == "x"
+
+
+def test_json_that_is_already_text_is_not_encoded_again():
+    mr.from_items([{"__key__": "a", "json": '{"a": 1}'}]).write_webdataset("out")
+    assert mr.read_webdataset("out").take(1)[0]["json"] == b'{"a": 1}'
+
+
+def test_a_frame_has_arrays_with_their_shapes():
+    numpy, _ = pytest.importorskip("numpy"), pytest.importorskip("pandas")
+    rows = [{"same": numpy.ones((2, 3)), "ragged": numpy.ones((n, 2))} for n in (1, 2)]
+    frame = mr.from_items(rows).to_pandas()
+    assert [array.shape for array in (*frame.same, *frame.ragged)] == [(2, 3), (2, 3), (1, 2), (2, 2)]

@@ -163,3 +163,28 @@ def test_the_password_is_stored_and_shown_nowhere(postgresql, cluster, home, wor
     stored = [path for folder in (home, work) for path in folder.rglob("*") if path.is_file()]
     assert PASSWORD not in "".join([*shown, str(caught.value), *capfd.readouterr()])
     assert not [path for path in stored if PASSWORD.encode() in path.read_bytes()]
+
+
+def test_a_query_whose_rows_vary_is_run_once(database):
+    fill(database, "t", "INTEGER", range(400))
+    database.run("CREATE VIEW drawn AS SELECT id, row_number() OVER (ORDER BY random()) AS n FROM t")
+    database.run("CREATE VIEW outer_view AS SELECT * FROM drawn")
+    for text in "outer_view", "SELECT * FROM drawn", "SELECT id, random() AS n FROM t":
+        rows = listed(mr.read_sql(database.url, text, "n", split_size=500))
+        assert sorted(row["id"] for row in rows) == list(range(400))
+
+
+def test_a_colon_is_a_parameter_only_outside_strings_and_comments(database):
+    fill(database, "t", "INTEGER", [5, 6])
+    cast = "::int" if "postgresql" in database.url else ""
+    query = f"SELECT x, 'at :id 12:30' AS n FROM t /* :no */ WHERE id = :id{cast}; -- it's :id"
+    assert listed(mr.read_sql(database.url, query, parameters={"id": 1})) == [{"x": 6, "n": "at :id 12:30"}]
+
+
+@pytest.mark.parametrize(
+    "arguments", [("SELECT 1", "postgresql://u:hush@h/d"), ("host=h password=hush", "t"), ("u:hush@h/d", "t")]
+)
+def test_a_password_in_the_wrong_place_is_not_shown(arguments):
+    with pytest.raises(ValueError, match="URL") as caught:
+        mr.read_sql(*arguments)
+    assert "hush" not in str(caught.value)

@@ -39,6 +39,7 @@ pytestmark = pytest.mark.parametrize("read_rows", [values, table_rows])
         ("%d/%m/%Y", "01/02/2026", date(2026, 2, 1)),
         ("%m/%d/%y %H:%M", "01/02/26 14:05", datetime(2026, 1, 2, 14, 5)),
         (Decimal, "-12345678901234567.890", Decimal("-12345678901234567.89")),
+        (Decimal, "0e100", Decimal(0)),
         (Decimal, "1E-3", Decimal("0.001")),
     ],
 )
@@ -89,3 +90,9 @@ def test_a_table_refuses_what_one_column_cannot_hold(read_rows):
     reader, skipped = Csv(types={"at": datetime, "x": Decimal}), []
     read_rows(reader, "at,x\n2026-01-01 00:00Z,1\n2026-01-01 00:00,1\n,1e-19\n,1e20\n", skipped=skipped)
     assert len(skipped) == (3 if read_rows is table_rows else 0)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%m", "%Y-%m-%d %Q"])
+def test_a_format_that_can_match_nothing_is_refused_at_once(read_rows, form):
+    with pytest.raises(ValueError, match="types must"):
+        read_rows(Csv(types={"at": form}), "at\n")

@@ -86,7 +86,8 @@ def test_encodings_are_undone(content):
     ids=len,
 )
 def test_a_body_that_cannot_be_decoded_is_one_bad_record(bad, monkeypatch):
-    monkeypatch.setattr("mapreduce.formats.warc.bodies.MOST_BYTES", 1000)
+    for module in "records", "bodies":  # The first takes the value from the second when it is imported.
+        monkeypatch.setattr(f"mapreduce.formats.warc.{module}.MOST_BYTES", 1000)
     skipped = []
     assert [page["data"] for page in values(Warc(), bad + response(BODY), skipped=skipped)] == [BODY]
     assert skipped == ["f record 1: 'http://a/'"]
@@ -102,3 +103,20 @@ def test_a_file_that_is_cut_anywhere_in_a_record_fails_the_job():
 def test_a_pages_text_follows_the_charset_of_its_header():
     assert html_text(b"<meta charset=utf-8>caf\xe9", "text/html; Charset=ISO-8859-1") == "café"
     assert html_text("café".encode(), "text/html; charset=unknown") == "café"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        record(
+            b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nLink: a\r\n\r\nHTTP/1.1  404 No\r\n\r\n"
+            + BODY
+        ),
+        response(gzip.compress(BODY[:9]) + gzip.compress(BODY[9:]) + b"\r\n", "Content-Encoding: gzip"),
+        response(BODY).replace(b"application/http", b"Application/HTTP"),
+        response(BODY, "Set-Cookie: " + "x" * 40_000).replace(b"http://a/", b"http://" + b"a" * 40_000),
+    ],
+    ids=range(4),
+)
+def test_an_odd_response_gives_its_own_status_and_body(content):
+    assert [(page["status"], page["data"]) for page in values(Warc(), content)] == [(404, BODY)]
