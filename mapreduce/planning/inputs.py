@@ -262,6 +262,8 @@ def _patterns_of(source: Any, config: MapReduce) -> Sequence[Any]:
     patterns = source if isinstance(source, tuple) else [source]
     if not patterns:
         raise JobFailed("The input is an empty list. If a glob made it, check the pattern and the folder.")
+    if len(patterns) > 1 and any(isinstance(each, Reader) for each in patterns):
+        raise JobFailed("A database cannot stand in a list of inputs. Give {input: mapper, ...} instead.")
     if not are_paths(patterns):
         raise JobFailed(
             f"The input must be paths, URLs, Items(...), a Result or another step, not {source!r:.100}."
